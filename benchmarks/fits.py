@@ -84,6 +84,18 @@ SETS = {
     "hospitals": DataSet("hospitals", ["h01", "h02", "h03"], [], overrides=STACKED),
     "stroke": DataSet("stroke", ["SWED"], ["ARGE", "NETH", "SPAI"], "auc", STACKED),
     "gusto": DataSet(table("gusto/gusto.csv", "regl", "day30"), [], ["1", "9"], "auc", STACKED),
+    "spoken_digits": DataSet(
+        {"data": {"kind": "arrays", "path": str(DATA / "spoken_digits")}},
+        ["george", "jackson", "lucas"],
+        ["nicolas", "theo", "yweweler"],
+    ),
+    "landmine": DataSet(
+        table("landmine/landmine.csv", "field", "mine"),
+        [f"f{number:02}" for number in range(1, 30, 2)],
+        [f"f{number:02}" for number in range(2, 30, 2)],
+        "auc",
+        STACKED,
+    ),
     "parkinsons": DataSet("parkinsons", [], [str(number) for number in range(1, 43)], "mae"),
 }
 RIVALS = {
