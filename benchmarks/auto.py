@@ -15,10 +15,10 @@ from common import load, save
 from fits import SETS
 
 from fedmdmn.engines.simulation import simulate
+from fedmdmn.forecast.auto import Candidate
 from fedmdmn.forecast.choice import chosen
 from fedmdmn.forecast.outlook import Outlook
 from fedmdmn.forecast.rehearsals import Rehearser
-from fedmdmn.methods.auto import Candidate
 from fedmdmn.runs.resolve import resolve
 from fedmdmn.server.federation import Federation
 

@@ -62,7 +62,8 @@ from PIL import Image
 import fedmdmn, fedmdmn.cli.run
 real, opened = Image.open, set()
 Image.open = lambda file, **keys: opened.add(file) or real(file, **keys)
-found = fedmdmn.check(dict(data=dict(kind="images", path={str(tmp_path)!r}), targets=["t"]))
+found = fedmdmn.check(dict(data=dict(kind="images", path={str(tmp_path)!r}), targets=["t"],
+    method="auto"))
 assert found["sites"]["a"]["classes"] == {{"0": 100, "1": 100}} and 0 < len(opened) < 100
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)

@@ -4,7 +4,7 @@ import torch
 from stopwatch import accuracy_at, prepared, report, tensors, tick
 from torch.nn.functional import cross_entropy
 
-from fedmdmn.core.optimisers import adam_step, ramp, sgd_step
+from fedmdmn.core.optimisers import Optimiser, adam_step, ramp
 from fedmdmn.memory import keep_freed_memory
 from fedmdmn.methods.mdmn import Mdmn
 from fedmdmn.training import matching
@@ -53,7 +53,8 @@ for round in range(plan.rounds):
             if shares[d]:
                 loss = loss + shares[d] / weight[d] * cross_entropy(network.predict(z), y[batch])
             loss.backward()
-            sgd_step(flat, momenta[d], train if shares[d] else target_train, round / plan.rounds)
+            own = train if shares[d] else target_train
+            Optimiser(own, round / plan.rounds, flat.parameters).step(flat.gradient, momenta[d])
         update.add_(flat.values - model, alpha=weight[d])
     model += update
     tick()

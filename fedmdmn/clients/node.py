@@ -9,7 +9,6 @@ import torch
 
 from fedmdmn import plugins
 from fedmdmn.clients import checksums, scoring, site_data
-from fedmdmn.clients.probes import PROBES
 from fedmdmn.clients.row_cache import RowCache
 from fedmdmn.clients.saved_state import SavedStates
 from fedmdmn.core.exchange import Handler, Payload, forbidden
@@ -21,7 +20,7 @@ from fedmdmn.data.reader import Reader, Rows
 from fedmdmn.diagnostics.embedding import Embedding
 from fedmdmn.diagnostics.survey import Survey
 from fedmdmn.errors import Refusal, RunError, UserError
-from fedmdmn.methods import method_class
+from fedmdmn.methods import method_class, method_for
 from fedmdmn.models.predictor import PREDICTORS, Predictor
 from fedmdmn.protocol.replies import Receipt
 from fedmdmn.protocol.transport import CONTROL
@@ -82,8 +81,9 @@ class Node:
 
     def answer(self, note: Json, inbox: Payload) -> Reply:
         name = note["exchange"]
-        if name in PROBES:
-            return PROBES[name](*self._prepared, note, inbox), {}
+        probes = plugins.lookup("probes", {"probes": "fedmdmn.forecast.probes:PROBES"}, "", "")
+        if name in probes:
+            return probes[name](*self._prepared, note, inbox), {}
         if name in CONTROL:
             reply: Reply = getattr(self, f"_{name}")(note, inbox)
             return reply
@@ -139,7 +139,7 @@ class Node:
     @cached_property
     def _handlers(self) -> dict[str, Handler]:
         plan, network = self._site.plan, self._site.network
-        method = method_class(plan.scenario.method)(plan, network)
+        method = method_for(plan, network)
         opted = [Embedding(plan, network)] if plan.scenario.embedding else []
         return handlers(method, Survey(plan, network), *opted)
 

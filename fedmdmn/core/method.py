@@ -9,7 +9,7 @@ from torch import Tensor
 from fedmdmn.core.exchange import Handler, Payload, handler_name
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.state import MODEL, Key
-from fedmdmn.core.terms import Terms
+from fedmdmn.core.traits import Traits
 from fedmdmn.errors import Notice
 from fedmdmn.models.network import Network
 from fedmdmn.models.predictor import Model
@@ -87,7 +87,7 @@ class Part:
 Options = TypeVar("Options", bound=Settings)
 
 
-class Method(Part, Terms, ABC, Generic[Options]):
+class Method(Part, Traits, ABC, Generic[Options]):
     """A way to train. Its options come from the scenario's `options.<name>`."""
 
     def __init__(self, plan: Plan, network: Network) -> None:

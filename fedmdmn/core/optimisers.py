@@ -6,7 +6,6 @@ from math import cos, exp, pi
 import torch
 from torch import Tensor
 
-from fedmdmn.models.flat import Flat
 from fedmdmn.scenario import TrainSettings
 
 SECOND_BETA = 0.999
@@ -83,14 +82,6 @@ def _length(gradient: Tensor) -> Tensor:
         return gradient.dot(gradient).sqrt_()
     length: Tensor = gradient.norm(dim=1, keepdim=True)
     return length
-
-
-def sgd_step(
-    flat: Flat, momentum: Tensor, train: TrainSettings, progress: float, mask: Tensor | None = None
-) -> None:
-    """One step of clipped SGD with momentum, whatever the scenario's optimiser."""
-    sgd = train.model_copy(update={"optimiser": "sgd"})
-    Optimiser(sgd, progress, flat.parameters).step(flat.gradient, momentum, mask)
 
 
 def adversary_rate(features: int) -> float:

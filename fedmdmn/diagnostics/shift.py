@@ -12,9 +12,9 @@ from torch import Tensor
 
 from fedmdmn.data.features import Features, Index
 from fedmdmn.data.reader import Input
-from fedmdmn.diagnostics.implied import thinned
 from fedmdmn.models.network import in_chunks
 from fedmdmn.models.predictor import Predictor
+from fedmdmn.seeds import thinned
 from fedmdmn.tasks.task import Task
 from fedmdmn.values import Floats, Json
 

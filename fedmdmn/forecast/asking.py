@@ -7,15 +7,15 @@ import numpy as np
 
 from fedmdmn.data import open_reader
 from fedmdmn.diagnostics import shift
-from fedmdmn.diagnostics.implied import spread_from
+from fedmdmn.forecast.implied import spread_from
+from fedmdmn.forecast.replies import ANCHOR, Effects, Expectation, Misfits
 from fedmdmn.models.predictor import Tensors
-from fedmdmn.protocol.foresight import ANCHOR, Effects, Foresight, Misfits
 from fedmdmn.server.federation import Federation, Fitted
 from fedmdmn.values import Json
 
 
 @dataclass(frozen=True)
-class Believed:
+class StandIn:
     """Whose probabilities stand in for a target's labels."""
 
     spread: float
@@ -37,14 +37,14 @@ def spread_of(federation: Federation, fitted: Fitted) -> float:
     return spread_from(np.sum([reply.misfits for reply in replies.values()], axis=0), doubt)
 
 
-def foresight(
-    federation: Federation, fitted: Fitted, believed: Believed, posing: bool
-) -> dict[str, Foresight]:
+def expectations(
+    federation: Federation, fitted: Fitted, believed: StandIn, posing: bool
+) -> dict[str, Expectation]:
     """What each target's rows imply and, if they are sources `posing`, what their labels say."""
     anchor = {ANCHOR + name: tensor for name, tensor in (believed.anchor or {}).items()}
     both = replace(fitted, model=replace(fitted.model, shared=fitted.model.shared | anchor))
     note = {"exchange": "imply", "spread": believed.spread, "posing": posing}
-    return federation.ask(both, Foresight, note, fitted.plan.targets)
+    return federation.ask(both, Expectation, note, fitted.plan.targets)
 
 
 def _profiles(

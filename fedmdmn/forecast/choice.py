@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import mean, stdev
 
+from fedmdmn.core.plan import Plan
 from fedmdmn.errors import UserError, listing
+from fedmdmn.forecast.auto import Auto, AutoOptions, Candidate
 from fedmdmn.forecast.rehearsals import (
     FITS,
     TOGETHER_IF_ADAPTING,
@@ -17,7 +19,8 @@ from fedmdmn.forecast.rehearsals import (
     unadapted,
 )
 from fedmdmn.methods import method_class
-from fedmdmn.methods.auto import Auto, Candidate
+from fedmdmn.methods.linear import Linear
+from fedmdmn.scenario import validate
 from fedmdmn.tasks.task import Task
 from fedmdmn.values import Json
 
@@ -109,12 +112,37 @@ def _reason(task: Task, kept: Candidate, tried: Mapping[Candidate, Sequence[Rehe
     return " ".join(said) + f" Mean {lead.words} as they are: {'; '.join(means)}." * bool(means)
 
 
+def candidates_for(plan: Plan) -> list[Candidate]:
+    """Simplest first. The second is the first with the other scaling, if there is one."""
+    scenario = plan.scenario
+    options = validate(AutoOptions, scenario.options.get(Auto.name, {}), "options.auto")
+    usual = ("linear",) * Linear.suits(scenario, plan.inputs) + ("fedavg", "mdmn-plus")
+    found = [Candidate(name) for name in options.candidates or usual]
+    for name in options.candidates or ():
+        method = method_class(name, "options.auto.candidates")
+        if name == Auto.name or method.reference or not set(method.needs) <= set(scenario.allow):
+            raise UserError(
+                f"options.auto.candidates: {name} is no candidate. Each must be a federated "
+                "method that needs no more than the scenario's allow."
+            )
+    if not scenario.participation.full:
+        found = [each for each in found if method_class(each.method).allows_absence]
+    if not found:
+        raise UserError("options.auto.candidates: each needs every source in every round.")
+    other = {"shared": "site", "site": "shared"}.get(scenario.data.get("scaling", ""))
+    variants = [replace(found[0], scaling=other)] * bool(other and options.rescale)
+    free = "site_intercepts" not in scenario.options.get("linear", {})
+    if found[0].method == "linear" and plan.task.has_intercept and free:
+        variants.append(replace(found[0], one_intercept=True))
+    return [found[0], *variants, *found[1:]]
+
+
 def chosen(rehearser: Rehearser, method: str) -> Choice:
     """`method` itself, unless it is `auto`. No real target takes part in the choice."""
-    if not issubclass(auto := method_class(method), Auto):
+    if method != Auto.name:
         return Choice(Candidate(method))
     plan = rehearser.plan(Candidate(method))
-    task, candidates = plan.task, auto.candidates(plan)
+    task, candidates = plan.task, candidates_for(plan)
     shared, lifelike = folds(plan, TOGETHER_IF_ADAPTING), lifelike_folds(plan)
     plain = [each for each in candidates if not unadapted(each)]
     costly = [each for each in candidates if unadapted(each)]

@@ -8,10 +8,10 @@ import torch
 from numpy.typing import NDArray
 
 from fedmdmn.data.features import Index
-from fedmdmn.diagnostics.implied import Belief, Implied, implied
-from fedmdmn.diagnostics.recalibration import Leeway, Recalibration, recalibrated
-from fedmdmn.forecast.basis import Basis
+from fedmdmn.forecast.implied import Belief, Implied, implied
 from fedmdmn.forecast.ranges import Link, expected
+from fedmdmn.forecast.recalibration import Prior, Recalibration, recalibrated
+from fedmdmn.forecast.track_record import TrackRecord
 from fedmdmn.tasks.task import Task
 from fedmdmn.values import Floats, Json
 
@@ -28,17 +28,17 @@ class Sample:
     independent: int
     """How many groups, such as patients, they come from."""
 
-    def recalibration(self, task: Task, belief: Belief, leeway: Leeway) -> Recalibration:
+    def recalibration(self, task: Task, belief: Belief, prior: Prior) -> Recalibration:
         y, centre = torch.from_numpy(self.y), belief.outputs.mean(dim=0)
         # Rows of one group are counted as one, which is the same as a narrower prior.
         fewer = (self.independent / len(self.index)) ** 0.5
-        leeway = Leeway(leeway.offset * fewer, leeway.slope * fewer)
-        return recalibrated(task, belief.of(self.index), y, centre, leeway)
+        prior = Prior(prior.offset * fewer, prior.slope * fewer)
+        return recalibrated(task, belief.of(self.index), y, centre, prior)
 
 
 def narrowed(
     task: Task,
-    basis: Basis,
+    basis: TrackRecord,
     blind: dict[str, Implied],
     before: Floats,
     after: Belief,

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from fedmdmn.forecast import asking
-from fedmdmn.forecast.asking import Believed
-from fedmdmn.forecast.basis import Basis, rehearsal_entry
+from fedmdmn.forecast.asking import StandIn
 from fedmdmn.forecast.choice import chosen
 from fedmdmn.forecast.rehearsals import Rehearsal, Rehearsed, Rehearser, schedule_of, unadapted
+from fedmdmn.forecast.track_record import TrackRecord, rehearsal_entry
 from fedmdmn.models.predictor import Model
 from fedmdmn.server.federation import Fitted
 from fedmdmn.values import Json
@@ -14,7 +14,7 @@ from fedmdmn.values import Json
 
 @dataclass(frozen=True)
 class Findings:
-    basis: Basis
+    basis: TrackRecord
     targets: dict[str, Json]
     """What each target's entry in the result gains."""
     result: Json
@@ -55,7 +55,7 @@ class Outlook:
             {"method": self.method, "chosen": self.choice.entry()} if self.choice.why else {}
         )
         anchor, believed = self._believed(fitted)
-        basis = Basis(spread=believed.spread, sources=sources)
+        basis = TrackRecord(spread=believed.spread, sources=sources)
         if self.wanted:
             taught = asking.taught(fitted)
             basis.rehearsals = [r for r in self._own.rehearsals if r.site in taught]
@@ -63,20 +63,20 @@ class Outlook:
             basis.shortage = (
                 self._own.refused or "each source gives one, if another is left to train."
             )
-            for target, own in asking.foresight(federation, fitted, believed, posing=False).items():
+            for target, own in asking.expectations(
+                federation, fitted, believed, posing=False
+            ).items():
                 targets[target]["forecast"] = basis.forecast(plan.task, own.n, own.implied)
         if self.wanted or self.choice.why:
             result["rehearsals"] = self._entries(basis.rehearsals)
         return Findings(basis, targets, result, anchor)
 
-    def _believed(self, fitted: Fitted) -> tuple[Model | None, Believed]:
+    def _believed(self, fitted: Fitted) -> tuple[Model | None, StandIn]:
         candidate = unadapted(self.choice.candidate) if self.wanted else None
         if not candidate:
-            return None, Believed(asking.spread_of(self.federation, fitted))
+            return None, StandIn(asking.spread_of(self.federation, fitted))
         anchor = self.federation.fit(**self.rehearser.keys(candidate) | schedule_of(fitted.plan))
-        return anchor.model, Believed(
-            asking.spread_of(self.federation, anchor), anchor.model.shared
-        )
+        return anchor.model, StandIn(asking.spread_of(self.federation, anchor), anchor.model.shared)
 
     def _entries(self, used: list[Rehearsal]) -> list[Json]:
         """Those behind the forecast, and then the rest."""

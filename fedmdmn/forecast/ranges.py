@@ -16,7 +16,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, logit, ndtr, softmax
 
-from fedmdmn.diagnostics.implied import Implied
+from fedmdmn.forecast.implied import Implied
 from fedmdmn.forecast.rehearsals import Rehearsal
 from fedmdmn.tasks.task import Score
 from fedmdmn.values import Floats

@@ -8,12 +8,12 @@ import numpy as np
 from pydantic import BaseModel
 
 from fedmdmn.core.plan import Plan
-from fedmdmn.diagnostics.implied import Implied
 from fedmdmn.errors import UserError
-from fedmdmn.forecast.asking import Believed, foresight, spread_of
+from fedmdmn.forecast.asking import StandIn, expectations, spread_of
+from fedmdmn.forecast.auto import Candidate
+from fedmdmn.forecast.implied import Implied
+from fedmdmn.forecast.replies import Truth
 from fedmdmn.methods import method_class
-from fedmdmn.methods.auto import Candidate
-from fedmdmn.protocol.foresight import Truth
 from fedmdmn.seeds import seed_of
 from fedmdmn.server.federation import Federation
 from fedmdmn.values import Json
@@ -106,7 +106,7 @@ class Rehearser:
     ) -> None:
         self.federation, self.roles, self.on_fit = federation, dict(roles or {}), on_fit
         self.done: Record = {} if done is None else done
-        self._believed: dict[tuple[Candidate, Fold], Believed] = {}
+        self._believed: dict[tuple[Candidate, Fold], StandIn] = {}
         self._plans: dict[Candidate, Plan] = {}
         self._made = self._planned = 0
 
@@ -166,7 +166,7 @@ class Rehearser:
         roles: Json = {"sources": plan.sources, "targets": fold.posing, "lopsided": fold.lopsided}
         fitted = federation.fit(**self.keys(candidate) | schedule_of(plan) | roles)
         believed = (
-            self._believed[anchor, fold] if anchor else Believed(spread_of(federation, fitted))
+            self._believed[anchor, fold] if anchor else StandIn(spread_of(federation, fitted))
         )
         if candidate.method == UNADAPTED:
             self._believed[candidate, fold] = replace(believed, anchor=fitted.model.shared)
@@ -180,7 +180,7 @@ class Rehearser:
                 implied=reply.implied,
                 truth=reply.truth,
             )
-            for site, reply in foresight(federation, fitted, believed, posing=True).items()
+            for site, reply in expectations(federation, fitted, believed, posing=True).items()
             if reply.truth
         ]
 

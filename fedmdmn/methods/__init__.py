@@ -2,16 +2,17 @@
 
 from typing import TYPE_CHECKING, Any
 
-from fedmdmn.core.terms import Terms
+from fedmdmn.core.traits import Traits
 from fedmdmn.errors import UserError
-from fedmdmn.methods.mdmn_terms import MdmnTerms
 from fedmdmn.plugins import lookup
 
 if TYPE_CHECKING:
     from fedmdmn.core.method import Method
+    from fedmdmn.core.plan import Plan
+    from fedmdmn.models.network import Network
 
 METHODS = {
-    "auto": "fedmdmn.methods.auto:Auto",
+    "auto": "fedmdmn.forecast.auto:Auto",
     "mdmn": "fedmdmn.methods.mdmn:Mdmn",
     "mdmn-plus": "fedmdmn.methods.mdmn_plus:MdmnPlus",
     "mdmn-pooled": "fedmdmn.methods.references.mdmn_pooled:MdmnPooled",
@@ -34,16 +35,18 @@ METHODS = {
 }
 
 
-def method_terms(name: str) -> type[Terms]:
-    """What a method declares. For the default, this imports no PyTorch."""
-    return MdmnTerms if name == MdmnTerms.name else method_class(name)
-
-
-def method_class(name: str, key: str = "method") -> "type[Method[Any]]":
+def method_class(name: str, key: str = "method") -> type[Traits]:
     """A built-in method by name, or a user's by import path."""
-    from fedmdmn.core.method import Method
-
     found = lookup(name, METHODS, key, "Methods")
-    if not (isinstance(found, type) and issubclass(found, Method)):
+    if not (isinstance(found, type) and issubclass(found, Traits)):
         raise UserError(f'{key}: "{name}" is not a subclass of fedmdmn.methods.base.Method.')
     return found
+
+
+def method_for(plan: "Plan", network: "Network") -> "Method[Any]":
+    """The plan's method, built. `auto` has none to build: it makes fits of other methods."""
+    from fedmdmn.core.method import Method
+
+    found = method_class(plan.scenario.method)
+    assert issubclass(found, Method)
+    return found(plan, network)

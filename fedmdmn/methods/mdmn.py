@@ -1,5 +1,6 @@
 """Multiple domain matching (Li, Murias, Major, Dawson, Carlson 2018), federated."""
 
+from pydantic import Field
 from torch import Tensor
 
 from fedmdmn.core.exchange import Payload
@@ -7,11 +8,9 @@ from fedmdmn.core.method import Method, Server
 from fedmdmn.core.optimisers import ramp
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.site import Site
-from fedmdmn.methods.mdmn_terms import MdmnOptions as MdmnOptions
-from fedmdmn.methods.mdmn_terms import MdmnTerms
 from fedmdmn.models.network import Network
 from fedmdmn.training.absence import SmoothedDistances
-from fedmdmn.training.domain_loss import DomainLoss
+from fedmdmn.training.domain_loss import CriticOptions, DomainLoss
 from fedmdmn.training.local_steps import LocalSteps
 from fedmdmn.training.matching import distances_from, matching_weights
 from fedmdmn.training.trainer import Objective
@@ -19,7 +18,18 @@ from fedmdmn.training.trainer import Objective
 SMOOTHING = 0.9
 
 
-class Mdmn(MdmnTerms, Method[MdmnOptions]):
+class MdmnOptions(CriticOptions):
+    rho: float = Field(default=0.1, ge=0)
+    kappa: float = Field(default=3.0, ge=0)
+    relative: bool = True
+
+
+class Mdmn(Method[MdmnOptions]):
+    name = "mdmn"
+    survival = True
+    Options = MdmnOptions
+    allows_absence = True
+
     def __init__(self, plan: Plan, network: Network) -> None:
         super().__init__(plan, network)
         self.critic = DomainLoss(plan, network, self.options)

@@ -54,7 +54,7 @@ class Shot(Method[ShotOptions]):
 
     def round(self, server: Server) -> None:
         if server.round < self.first_rounds:
-            self.supervised.hurry(server, self.first_rounds)
+            self.supervised.compressed_round(server, self.first_rounds)
             return
         done, rounds = server.round - self.first_rounds, self.plan.rounds - self.first_rounds
         shared = {"progress": torch.tensor(done / rounds)}

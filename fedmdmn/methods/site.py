@@ -1,6 +1,5 @@
 """What a plug-in method's handlers use at a site. Every name here is public."""
 
-from fedmdmn.core.optimisers import sgd_step
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.site import Site, Source, label_loss
 from fedmdmn.data.augment import augment
@@ -19,5 +18,4 @@ __all__ = [
     "augment",
     "in_chunks",
     "label_loss",
-    "sgd_step",
 ]

@@ -10,11 +10,11 @@ import numpy as np
 
 from fedmdmn import predictions
 from fedmdmn.diagnostics import shift
-from fedmdmn.diagnostics.implied import Belief, implied
 from fedmdmn.errors import Notice, UserError
 from fedmdmn.folders import Folder
-from fedmdmn.forecast.basis import Basis, rehearsal_entry
+from fedmdmn.forecast.implied import Belief, implied
 from fedmdmn.forecast.labelled import narrowed
+from fedmdmn.forecast.track_record import TrackRecord, rehearsal_entry
 from fedmdmn.methods import METHODS, method_class
 from fedmdmn.models import store
 from fedmdmn.models.predictor import Model
@@ -34,25 +34,25 @@ class _Start:
     model: Model
     """It has one predictor, which is the site's."""
     anchor: Model | None
-    basis: Basis
+    basis: TrackRecord
     notices: list[Notice]
 
 
-def _saved(folder: Path) -> tuple[Json, Basis]:
+def _saved(folder: Path) -> tuple[Json, TrackRecord]:
     """A deployed site's folder, and a run of the first release, have no basis."""
     try:
         result = json.loads((folder / RESULT).read_bytes()) if (folder / RESULT).exists() else {}
         basis = json.loads((folder / BASIS).read_bytes()) if (folder / BASIS).exists() else {}
-        if basis.get("format", 1) > Basis().format:
+        if basis.get("format", 1) > TrackRecord().format:
             raise UserError(f"{folder / BASIS}: written by a newer fedmdmn. Upgrade to use it.")
         if "adapted" in result:
             raise UserError(f"{folder}: adapt wrote this folder. Name the run that it came from.")
-        return result, Basis.model_validate(basis)
+        return result, TrackRecord.model_validate(basis)
     except ValueError as error:
         raise UserError(f"{folder}: {RESULT} or {BASIS} is damaged. Restore it.") from error
 
 
-def _start(folder: Path, run: Stored, result: Json, basis: Basis, site: NewSite) -> _Start:
+def _start(folder: Path, run: Stored, result: Json, basis: TrackRecord, site: NewSite) -> _Start:
     """A target of the run keeps its model. Any other site gets an unadapted one if there is one."""
     method = result.get("chosen", {}).get("method", run.scenario.method)
     model, notices = run.model, []
@@ -74,7 +74,9 @@ def _start(folder: Path, run: Stored, result: Json, basis: Basis, site: NewSite)
     return _Start(method, Model(model.kind, model.shared | own), anchor, basis, notices)
 
 
-def _shifted(run: Stored, task: Task, site: NewSite, model: Model, basis: Basis) -> list[Json]:
+def _shifted(
+    run: Stored, task: Task, site: NewSite, model: Model, basis: TrackRecord
+) -> list[Json]:
     if basis.sources is None:
         return []
     reader, everything = run.reader, np.arange(len(site.rows))
@@ -96,14 +98,14 @@ def _fitted(run: Stored, task: Task, site: NewSite, start: _Start) -> tuple[Mode
     basis, model, everything = start.basis, start.model, np.arange(len(site.rows))
     outputs = model.at(None, run.network).outputs(site.features, everything)
     believed = belief = Belief.calibrated(task, outputs, basis.spread)
-    leeway, predicted = basis.leeway(), task.decode(outputs)
+    prior, predicted = basis.prior(), task.decode(outputs)
     if start.anchor:  # no rehearsal tells how much too sure self-training left the model
         anchored = start.anchor.at(None, run.network).outputs(site.features, everything)
-        believed, leeway = Belief.calibrated(task, anchored, basis.spread), replace(leeway, slope=1)
+        believed, prior = Belief.calibrated(task, anchored, basis.spread), replace(prior, slope=1)
     blind, sample = implied(task, believed, predicted), site.sample
     if sample is None:
         return model, {"labels_used": 0, "forecast": basis.forecast(task, len(outputs), blind)}
-    change = sample.recalibration(task, belief, leeway)
+    change = sample.recalibration(task, belief, prior)
     slope = change.slope / (1 if task.has_noise else basis.spread)
     tensors = model.at(None, run.network).recalibrated(slope, change.offsets)
     return Model(model.kind, tensors), {

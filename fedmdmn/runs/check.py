@@ -16,7 +16,7 @@ from fedmdmn.data.harm import harm_features, harm_labels
 from fedmdmn.data.labels import encode, wild_label, without_unknown
 from fedmdmn.data.reader import Reader, Rows
 from fedmdmn.errors import Notice, RunError
-from fedmdmn.methods import method_terms
+from fedmdmn.methods import method_class
 from fedmdmn.models.encoders.families import name_of
 from fedmdmn.runs.resolve import Resolved
 from fedmdmn.server.enrol import enrol
@@ -29,7 +29,7 @@ def described(resolved: Resolved) -> Json:
     reader.thorough = False
     rows = {s: site_data.read(reader, scenario, s, cache.rows(scenario, s)) for s in resolved.sites}
     sums = {site: site_data.describe(reader, scenario, site, own) for site, own in rows.items()}
-    enrolment = enrol(_refuse, method_terms(scenario.method), scenario, sums, ())
+    enrolment = enrol(_refuse, method_class(scenario.method), scenario, sums, ())
     for site, own in rows.items():  # some mistakes show only in preprocessing
         warnings = wild_label(own)
         if site in scenario.targets:

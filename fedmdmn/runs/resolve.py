@@ -8,7 +8,7 @@ from typing import Any
 from fedmdmn.data import given, open_reader
 from fedmdmn.data.reader import MAX_SITES
 from fedmdmn.errors import UserError, listing, suggestion
-from fedmdmn.methods import METHODS, method_terms
+from fedmdmn.methods import METHODS, method_class
 from fedmdmn.names import fold, natural
 from fedmdmn.plugins import search_in
 from fedmdmn.scenario import Scenario, files, validate
@@ -107,9 +107,9 @@ def as_today(stored: Scenario) -> Scenario:
     data = open_reader(stored.data).spec.model_dump(mode="json")
     options = dict(stored.options)
     for name, block in options.items():
-        chosen = method_terms(stored.method)
+        chosen = method_class(stored.method)
         if name == chosen.name or name in METHODS:
-            method = chosen if name == chosen.name else method_terms(name)
+            method = chosen if name == chosen.name else method_class(name)
             checked = validate(method.Options, block, f"options.{name}")
             options[name] = checked.model_dump(mode="json", exclude_unset=method is not chosen)
     return stored.model_copy(update={"data": data, "options": options})
@@ -117,7 +117,7 @@ def as_today(stored: Scenario) -> Scenario:
 
 def _options(scenario: Scenario, others: Sequence[str]) -> dict[str, Any]:
     """Check each block of `options`, and write out the chosen method's in full."""
-    chosen = method_terms(scenario.method)
+    chosen = method_class(scenario.method)
     for need in chosen.needs:
         if need not in scenario.allow:
             raise UserError(
@@ -125,19 +125,19 @@ def _options(scenario: Scenario, others: Sequence[str]) -> dict[str, Any]:
                 f"permit that, add `allow: [{need}]`."
             )
     if not (scenario.participation.full or chosen.allows_absence):
-        able = listing(name for name in METHODS if method_terms(name).allows_absence)
+        able = listing(name for name in METHODS if method_class(name).allows_absence)
         raise UserError(
             f"participation: {scenario.method} needs every source in every round. Remove fraction "
             f"and dropout, or use one of {able}."
         )
-    options, known = {}, {cls.name: cls for cls in (*map(method_terms, others), chosen)}
+    options, known = {}, {cls.name: cls for cls in (*map(method_class, others), chosen)}
     blocks: dict[str, dict[str, Any]] = {chosen.name: {}} | scenario.options
     for name, block in blocks.items():
         if name not in known and name not in METHODS:
             raise UserError(
                 f'options: no method named "{name}". {suggestion(name, METHODS, "Methods")}'
             )
-        method = known.get(name) or method_terms(name)
+        method = known.get(name) or method_class(name)
         checked = validate(method.Options, block, f"options.{name}")
         options[name] = checked.model_dump(mode="json", exclude_unset=method is not chosen)
     return options

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from fedmdmn.core.defaults import with_defaults
 from fedmdmn.core.plan import Plan
-from fedmdmn.core.terms import Terms
+from fedmdmn.core.traits import Traits
 from fedmdmn.data import open_reader
 from fedmdmn.data.reader import MAX_FEATURES, Reader
 from fedmdmn.errors import Notice, RunError, UserError
@@ -79,7 +79,7 @@ def _refuse_malformed(
 
 def enrol(
     refuse: Refuse,
-    method: type[Terms],
+    method: type[Traits],
     scenario: Scenario,
     described: dict[str, Description],
     lopsided: tuple[str, ...],

@@ -8,7 +8,7 @@ from fedmdmn.core.plan import Plan
 from fedmdmn.core.state import MODEL
 from fedmdmn.diagnostics.trained_weights import tally
 from fedmdmn.errors import Notice, RunError
-from fedmdmn.methods import method_class
+from fedmdmn.methods import method_for
 from fedmdmn.protocol.replies import Receipt, Restored, Validation
 from fedmdmn.server.channel import Channel
 from fedmdmn.server.enrol import Enrolment
@@ -37,7 +37,7 @@ class Fit:
     def __init__(self, channel: Channel, enrolment: Enrolment) -> None:
         self.channel, self.enrolment, self.plan = channel, enrolment, enrolment.plan
         network = self.plan.network()
-        self.method = method_class(self.plan.scenario.method)(self.plan, network)
+        self.method = method_for(self.plan, network)
         self.server = Rounds(channel, self.plan, network, enrolment.notices)
         self.done = 0
         self._saved: list[int] = []

@@ -11,8 +11,8 @@ from typing import Any
 
 from fedmdmn.core.defaults import with_defaults
 from fedmdmn.errors import UserError, listing
+from fedmdmn.forecast.auto import Auto
 from fedmdmn.methods import method_class
-from fedmdmn.methods.auto import Auto
 from fedmdmn.methods.linear import Linear
 from fedmdmn.plugins import stamps
 from fedmdmn.runs.resolve import Resolved, ScenarioLike, resolve

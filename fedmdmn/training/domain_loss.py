@@ -4,6 +4,7 @@ With critic means `M`, matching weights `w` and site weights `beta`, the loss is
 `sum_s beta[s] (M[s, s] - sum_d w[s, d] M[d, s])`. Absent sites are left out of both sums.
 """
 
+from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
@@ -14,11 +15,16 @@ from fedmdmn.core.plan import Plan
 from fedmdmn.core.site import Site
 from fedmdmn.core.state import MATCHING, MODEL
 from fedmdmn.models.network import Network
+from fedmdmn.scenario import Settings
 from fedmdmn.training import absence, matching
 from fedmdmn.training.critic import CriticTraining
-from fedmdmn.training.critic_options import CriticOptions
 from fedmdmn.training.local_steps import Pull
 from fedmdmn.training.trainer import Term
+
+
+class CriticOptions(Settings):
+    critic_exchanges: int | None = Field(default=None, ge=1)
+    critic_rate: float | None = Field(default=None, gt=0)
 
 
 class DomainLoss(CriticTraining):

@@ -38,7 +38,7 @@ class Supervised(LocalSteps):
         """One of a first phase's `rounds` of FedAvg, within which the learning rate falls."""
         self._step(server, server.round / rounds)
 
-    def hurry(self, server: Server, rounds: int) -> None:
+    def compressed_round(self, server: Server, rounds: int) -> None:
         """The same, with as many exchanges as make the phase a whole run of FedAvg."""
         whole = self.plan.rounds
         for done in range(server.round * whole // rounds, (server.round + 1) * whole // rounds):

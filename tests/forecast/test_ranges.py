@@ -3,12 +3,12 @@ import pytest
 import torch
 from scipy.special import expit, logit
 
-from fedmdmn.diagnostics.implied import Belief, Implied, implied, misfits, spread_from
-from fedmdmn.diagnostics.recalibration import Miscalibration
 from fedmdmn.forecast.choice import simplest_unbeaten
+from fedmdmn.forecast.implied import Belief, Implied, implied, misfits, spread_from
 from fedmdmn.forecast.ranges import Link, expected
+from fedmdmn.forecast.recalibration import Miscalibration
 from fedmdmn.forecast.rehearsals import Rehearsal
-from fedmdmn.protocol.foresight import Truth
+from fedmdmn.forecast.replies import Truth
 from fedmdmn.tasks.classification import ACCURACY
 from fedmdmn.tasks.task import Labels, task_of
 

@@ -7,7 +7,6 @@ from direct import Direct
 from torch.nn import functional
 
 from fedmdmn.core.site import Site
-from fedmdmn.core.terms import Terms
 from fedmdmn.methods.mdmn import Mdmn
 from fedmdmn.methods.references.mdmn_pooled import MdmnPooled
 from fedmdmn.models.critic import Critic
@@ -198,8 +197,3 @@ def test_matching_draws_the_target_towards_the_sources(method):
         return (source.mean(dim=0) - target.mean(dim=0)).norm() / source.std(dim=0).norm()
 
     assert gap(0.1) < gap(0.0) / 2
-
-
-def test_all_that_mdmn_declares_is_where_check_looks_for_it():
-    declared = {name for name in vars(Terms) if not name.startswith("_")}
-    assert not declared & set(vars(Mdmn))

@@ -21,7 +21,7 @@ NAMES = {
     "fedmdmn.methods.base": "Payload Handler Carries UPDATE LOSS CLASS_COUNTS exchange stacks "
     "Server Part Options Method stacked weighted_sum handler_name handlers Notice Plan Site "
     "Network Settings validate",
-    "fedmdmn.methods.site": "Site Source label_loss augment Features Index sgd_step Plan Flat "
+    "fedmdmn.methods.site": "Site Source label_loss augment Features Index Plan Flat "
     "Network in_chunks",
 }
 SHARED = "overrides engine progress report"

@@ -44,7 +44,7 @@ class Adda(Method[AddaOptions]):
     def round(self, server: Server) -> None:
         state = server.state
         if server.round < self.first_rounds:
-            self.supervised.hurry(server, self.first_rounds)
+            self.supervised.compressed_round(server, self.first_rounds)
             state["frozen"] = state["model"].clone()
             return
         shared, _ = self.discriminator.train(server, source_model=state["frozen"])

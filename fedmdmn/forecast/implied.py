@@ -7,12 +7,13 @@ from pydantic import BaseModel, ConfigDict, Field
 from scipy.special import softmax
 from torch import Tensor
 
+from fedmdmn.seeds import thinned
 from fedmdmn.tasks.task import Task
 from fedmdmn.values import Floats
 
 SPREADS: list[float] = np.geomspace(1 / 32, 32, 81).tolist()
 """The temperatures, or standard deviations of a label, among which calibration chooses."""
-MOST_ROWS, _DRAWS, _PAIRED_DRAWS = 2048, 24, 6
+_DRAWS, _PAIRED_DRAWS = 24, 6
 
 
 class Implied(BaseModel):
@@ -42,11 +43,6 @@ class Belief:
 
     def of(self, index: np.ndarray) -> "Belief":
         return Belief(self.outputs[index], self.noise)
-
-
-def thinned(count: int, most: int = MOST_ROWS) -> np.ndarray:
-    """The positions of up to `most` of `count` rows, always the same ones."""
-    return np.sort(np.random.default_rng(0).permutation(count)[:most])
 
 
 def misfits(task: Task, outputs: Tensor, y: Tensor) -> list[float]:

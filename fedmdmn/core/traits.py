@@ -7,7 +7,7 @@ from fedmdmn.scenario import Scenario, Settings
 from fedmdmn.tasks import TaskName
 
 
-class Terms:
+class Traits:
     """A method's name, options and demands. `Method` adds its rounds."""
 
     name: str

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel
 
-from fedmdmn.diagnostics.implied import Implied
-from fedmdmn.diagnostics.recalibration import Leeway
 from fedmdmn.diagnostics.shift import Profile
+from fedmdmn.forecast.implied import Implied
 from fedmdmn.forecast.ranges import Link, Mixture, expected, informative
+from fedmdmn.forecast.recalibration import Prior
 from fedmdmn.forecast.rehearsals import Rehearsal
 from fedmdmn.tasks.task import Task
 from fedmdmn.values import Json
@@ -17,7 +17,7 @@ FEWEST_FOR_A_RANGE = 3
 NOT_REHEARSED = "the run made no rehearsals. Run it again with `forecast: true`."
 
 
-class Basis(BaseModel):
+class TrackRecord(BaseModel):
     format: int = 1
     spread: float = 1.0
     """What calibrates the model, or its anchor if it has one."""
@@ -27,12 +27,12 @@ class Basis(BaseModel):
     """Why there are no more rehearsals."""
     sources: Profile | None = None
 
-    def leeway(self) -> Leeway:
+    def prior(self) -> Prior:
         """How far off the model was in rehearsal. One imagined site, far off, stands among them."""
         found = [rehearsal.truth.miscalibration for rehearsal in self.rehearsals]
         offset = max(sum(each.offset for each in found), 0) + 0.5**2
         slope = sum(each.log_slope**2 for each in found) + 0.3**2
-        return Leeway((offset / (len(found) + 1)) ** 0.5, (slope / (len(found) + 1)) ** 0.5)
+        return Prior((offset / (len(found) + 1)) ** 0.5, (slope / (len(found) + 1)) ** 0.5)
 
     def entry(self, link: Link, mixture: Mixture, ranged: bool = False) -> Json:
         """One score's place in a `forecast`. With `ranged`, labels bear out a range."""

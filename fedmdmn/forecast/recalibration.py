@@ -8,20 +8,20 @@ from pydantic import BaseModel, ConfigDict, Field
 from scipy.optimize import minimize
 from torch import Tensor
 
-from fedmdmn.diagnostics.implied import Belief
+from fedmdmn.forecast.implied import Belief
 from fedmdmn.tasks.task import Task
 from fedmdmn.values import Floats
 
 
 @dataclass(frozen=True)
-class Leeway:
+class Prior:
     """How far a site's offsets, and the logarithm of its slope, usually are from zero."""
 
     offset: float
     slope: float
 
 
-_FREE = Leeway(offset=3.0, slope=1.0)
+_FREE = Prior(offset=3.0, slope=1.0)
 
 
 @dataclass(frozen=True)
@@ -48,13 +48,13 @@ class Miscalibration(BaseModel):
 
 
 def recalibrated(
-    task: Task, belief: Belief, y: Tensor, centre: Tensor, leeway: Leeway
+    task: Task, belief: Belief, y: Tensor, centre: Tensor, prior: Prior
 ) -> Recalibration:
     """The most probable change, given labels. The slope turns about `centre`, the mean output."""
 
     def penalised(values: Floats) -> tuple[float, Floats]:
         units = torch.tensor(values, requires_grad=True)
-        slope, offsets = (leeway.slope * units[0]).exp(), leeway.offset * units[1:]
+        slope, offsets = (prior.slope * units[0]).exp(), prior.offset * units[1:]
         outputs = centre + slope * (belief.outputs - centre) + offsets
         total = task.misfit(outputs, y, belief.noise) + units.square().sum() / 2
         return float(total.detach()), torch.autograd.grad(total, units)[0].numpy()
@@ -62,8 +62,8 @@ def recalibrated(
     start = np.zeros(1 + len(centre))
     bounds = [(-5, 5)] + [(None, None)] * len(centre)
     units = minimize(penalised, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-7).x
-    slope = float(np.exp(leeway.slope * units[0]))
-    return Recalibration(slope, leeway.offset * torch.tensor(units[1:]) + (1 - slope) * centre)
+    slope = float(np.exp(prior.slope * units[0]))
+    return Recalibration(slope, prior.offset * torch.tensor(units[1:]) + (1 - slope) * centre)
 
 
 def miscalibration(task: Task, belief: Belief, y: Tensor) -> Miscalibration:

@@ -4,9 +4,9 @@ from typing import Self
 
 from pydantic import Field, NonNegativeFloat, PositiveInt, ValidationInfo, model_validator
 
-from fedmdmn.diagnostics.implied import SPREADS, Implied
-from fedmdmn.diagnostics.recalibration import Miscalibration
 from fedmdmn.diagnostics.shift import MOST_COLUMNS
+from fedmdmn.forecast.implied import SPREADS, Implied
+from fedmdmn.forecast.recalibration import Miscalibration
 from fedmdmn.protocol.replies import Reply
 
 ANCHOR = "anchor/"
@@ -28,7 +28,7 @@ class Truth(Reply):
     miscalibration: Miscalibration
 
 
-class Foresight(Reply):
+class Expectation(Reply):
     """The reply to `imply`."""
 
     n: PositiveInt

@@ -10,10 +10,11 @@ from fedmdmn.clients.site_data import Answers
 from fedmdmn.core.exchange import Payload
 from fedmdmn.core.site import Site
 from fedmdmn.diagnostics import shift
-from fedmdmn.diagnostics.implied import Belief, implied, misfits, thinned
-from fedmdmn.diagnostics.recalibration import miscalibration
+from fedmdmn.forecast.implied import Belief, implied, misfits
+from fedmdmn.forecast.recalibration import miscalibration
+from fedmdmn.forecast.replies import ANCHOR, Effects, Expectation, Misfits, Truth
 from fedmdmn.models.predictor import PREDICTORS, Predictor
-from fedmdmn.protocol.foresight import ANCHOR, Effects, Foresight, Misfits, Truth
+from fedmdmn.seeds import thinned
 from fedmdmn.values import Json
 
 
@@ -40,7 +41,7 @@ def imply(site: Site, answers: Answers, note: Json, inbox: Payload) -> Json:
     if anchor := {n.removeprefix(ANCHOR): t for n, t in inbox.items() if n.startswith(ANCHOR)}:
         outputs = outputs_of(site, PREDICTORS["network"](site.network, anchor), tested)
     belief = Belief.calibrated(task, outputs, note["spread"])
-    reply = Foresight(n=len(tested), implied=implied(task, belief, predicted))
+    reply = Expectation(n=len(tested), implied=implied(task, belief, predicted))
     if note["posing"] and len(answers.scored):
         known = torch.isin(torch.from_numpy(tested), torch.from_numpy(answers.scored)).numpy()
         y, some = answers.y[tested[known]], thinned(int(known.sum()))
