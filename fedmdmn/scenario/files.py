@@ -13,7 +13,7 @@ from fedmdmn.scenario.schema import Scenario
 
 BUNDLED = Path(__file__).parents[1] / "bundled"
 MAX_BYTES = 1_000_000
-_NONE_IS_A_VALUE = ("train.clip", "model.pretrained")
+_NONE_IS_A_VALUE = ("train.clip", "model.pretrained", "privacy.epsilon")
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -131,7 +131,7 @@ def as_read(scenario: Scenario) -> Scenario:
 def differences(before: Scenario, now: Scenario) -> list[str]:
     """The keys that make these two different runs. A key left to its default matches any value."""
     old, new = (s.model_dump(exclude={"engine", "device"}) for s in (before, now))
-    for block in ("model", "train", "participation"):
+    for block in ("model", "train", "participation", "privacy"):
         old |= {f"{block}.{key}": value for key, value in old.pop(block).items()}
         new |= {f"{block}.{key}": value for key, value in new.pop(block).items()}
     stated = (key for key, value in new.items() if value is not None or key in _NONE_IS_A_VALUE)

@@ -80,6 +80,17 @@ class EngineSettings(Settings):
     checkpoint_seconds: float | None = Field(default=None, ge=0)
 
 
+class Privacy(Settings):
+    """What the sites let out."""
+
+    min_count: int = Field(default=5, ge=1)
+    """The fewest patients that anything sent may describe. 1 turns the gate off."""
+    epsilon: float | None = Field(default=None, gt=0)
+    delta: float = Field(default=1e-5, gt=0, lt=1)
+    masks: bool | None = None
+    """None is on in a deployment, and off in a simulation."""
+
+
 class Scenario(Settings):
     """A whole run. The reader validates `data`, and each method its block of `options`."""
 
@@ -100,6 +111,7 @@ class Scenario(Settings):
     train: TrainSettings = TrainSettings()
     participation: Participation = Participation()
     allow: Annotated[tuple[Literal["row-features", "pooled-rows"], ...], _ONE_OR_MANY] = ()
+    privacy: Privacy = Privacy()
     embedding: bool = False
     harm: tuple[Harm, ...] = ()
     engine: EngineSettings = EngineSettings()
