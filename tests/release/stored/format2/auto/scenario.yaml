@@ -1,0 +1,70 @@
+data:
+  kind: table
+  task: classification
+  path: null
+  site: site
+  label: ill
+  id: null
+  group: null
+  missing: []
+  sheet: null
+  encoding: utf-8
+  decimal: null
+  time: null
+  event: []
+  columns: []
+  drop:
+  - days
+  - score
+  categories: []
+  scaling: shared
+targets:
+- t
+sites: []
+exclude: []
+method: auto
+options:
+  auto:
+    candidates: null
+    rescale: true
+positive: null
+threshold: null
+forecast: null
+rounds: 4
+preset: standard
+seed: 0
+device: cpu
+model:
+  encoder: null
+  width: 4
+  dropout: null
+  batch_norm: false
+  pretrained: null
+  freeze: all
+  arguments: {}
+train:
+  local_steps: 2
+  batch_size: 8
+  optimiser: sgd
+  learning_rate: null
+  momentum: 0.9
+  weight_decay: null
+  clip: 5.0
+  augment: true
+  weighting: rows
+  validation: 0.1
+  holdout: 0.0
+  precision: float32
+  stacked: false
+participation:
+  fraction: 1.0
+  dropout: 0.0
+  stragglers: 0.0
+allow: []
+embedding: false
+harm: []
+engine:
+  workers: null
+  address: null
+  timeout: 3600.0
+  checkpoint_seconds: null
