@@ -7,7 +7,7 @@ from fedmdmn.data.labels import count_labels, encode
 from fedmdmn.data.reader import Rows
 from fedmdmn.errors import UserError
 from fedmdmn.tasks import task_class
-from fedmdmn.tasks.classification import lone_classes, quantity_as_classes
+from fedmdmn.tasks.classes import lone_classes, quantity_as_classes
 
 TASK = "classification"
 
