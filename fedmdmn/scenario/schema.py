@@ -112,6 +112,7 @@ class Scenario(Settings):
     participation: Participation = Participation()
     allow: Annotated[tuple[Literal["row-features", "pooled-rows"], ...], _ONE_OR_MANY] = ()
     privacy: Privacy = Privacy()
+    accept: Names = ()
     embedding: bool = False
     harm: tuple[Harm, ...] = ()
     engine: EngineSettings = EngineSettings()
