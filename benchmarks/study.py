@@ -65,7 +65,11 @@ def one_study(case, number, folder):
     for score in scores:
         for site in SOURCES:
             effect = experiment.effect("t", site, score, family)
-            plain = {"interval": interval(effect["values"])} if score is scores[0] else None
+            plain = (
+                effect.model_copy(update={"interval": interval(effect.values)})
+                if score is scores[0]
+                else None
+            )
             for rule, each in zip(found, (effect, plain), strict=True):
                 if each and (word := paired.verdict(each)) != "unclear":
                     found[rule].append(f"{site} {word} {score.name}")

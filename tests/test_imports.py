@@ -11,7 +11,7 @@ LAYERS = [
     *({name} for name in ("studies", "reports", "runs", "forecast", "engines", "server")),
     *({name} for name in ("clients", "protocol", "methods", "diagnostics", "training", "core")),
     {"models", "predictions"},
-    *({name} for name in ("data", "tasks", "privacy", "scenario")),
+    *({name} for name in ("data", "tasks", "results", "privacy", "scenario")),
     {
         "errors",
         "files",

@@ -2,16 +2,20 @@
 
 from fedmdmn import terminal
 from fedmdmn.cli.tables import show_table
+from fedmdmn.results.comparison import (
+    Comparison,
+)
 from fedmdmn.studies.comparison_tables import by_method, by_target, caption, remarks
 from fedmdmn.values import Json
 
 
-def show(comparison: Json) -> None:
+def show(saved: Json) -> None:
     """The overall table comes last, where a long per-target one leaves it on the screen."""
-    if len(comparison["targets"]) > 1 or comparison["grid"]:
+    comparison = Comparison.model_validate(saved)
+    if len(comparison.targets) > 1 or comparison.grid:
         show_table(by_target(comparison))
     terminal.out.print(caption(comparison))
     show_table(by_method(comparison))
     for line in remarks(comparison):
         terminal.out.print(line)
-    terminal.out.print(f"Saved in {comparison['folder']}: open report.html.", soft_wrap=True)
+    terminal.out.print(f"Saved in {saved['folder']}: open report.html.", soft_wrap=True)

@@ -5,17 +5,25 @@ from collections.abc import Iterable, Iterator
 from rich.text import Text
 
 from fedmdmn.cli.tables import show_table
-from fedmdmn.errors import listing
+from fedmdmn.errors import Notice, listing
 from fedmdmn.reports import outlook
 from fedmdmn.reports.figures.graph import Graph
+from fedmdmn.results.record import BySite
+from fedmdmn.results.run import (
+    AdaptedResult,
+    Result,
+    RunResult,
+)
+from fedmdmn.results.sites import Target
+from fedmdmn.studies.markup import figure
 from fedmdmn.tasks.task import Task, task_in
 from fedmdmn.terminal import out
 from fedmdmn.values import Json
 
 
-def show_warnings(warnings: Iterable[Json]) -> None:
+def show_warnings(warnings: Iterable[Notice]) -> None:
     for warning in warnings:
-        out.print(f"Warning ({warning['kind']}): {warning['message']}")
+        out.print(f"Warning ({warning.kind}): {warning.message}")
 
 
 def show_check(found: Json) -> None:
@@ -43,28 +51,20 @@ def show_check(found: Json) -> None:
     network = f", {scenario['model']['encoder']} encoder, {rounds} round{'s' * (rounds != 1)}"
     plan = method if method in ("linear", "auto") else method + network
     out.print(f"{found['task'].capitalize()} from {shape} inputs: {plan}.")
-    show_warnings(found["warnings"])
+    show_warnings(Notice(**warning) for warning in found["warnings"])
 
 
-def _score_rows(task: Task, name: str, target: Json) -> Iterator[tuple[str, ...]]:
+def _score_rows(task: Task, name: str, target: Target) -> Iterator[tuple[str, ...]]:
     for score in task.scores_in(target):
-        key = score.name
-        if target[key] is None:
-            yield name, score.brief, f"not defined: {target['undefined'][key]}", "", ""
+        if own := target.measure(score.name):
+            span = " to ".join(map(figure, own.interval or ()))
+            yield name, score.brief, figure(own.value), span, figure(own.trivial)
         else:
-            interval, trivial = target["intervals"].get(key), target["trivial"].get(key)
-            span = f"{interval[0]:.3f} to {interval[1]:.3f}" if interval else ""
-            yield (
-                name,
-                score.brief,
-                f"{target[key]:.3f}",
-                span,
-                "" if trivial is None else f"{trivial:.3f}",
-            )
+            yield name, score.brief, f"not defined: {target.undefined[score.name]}", "", ""
         name = ""
 
 
-def show_outlook(result: Json) -> None:
+def show_outlook(result: Result) -> None:
     for finding in outlook.outlook(result):
         out.print(Text(finding.headline, "bold"), finding.detail)
     for table in outlook.forecast_table(result):
@@ -73,36 +73,38 @@ def show_outlook(result: Json) -> None:
         out.print(finding.headline, finding.detail)
 
 
-def show_adapted(result: Json) -> None:
+def show_adapted(saved: Json) -> None:
+    result = AdaptedResult.model_validate(saved)
     show_outlook(result)
-    show_warnings(result["warnings"])
-    out.print(f"Saved in {result['folder']}: open report.html, or predictions.csv.", soft_wrap=True)
+    show_warnings(result.warnings)
+    out.print(f"Saved in {saved['folder']}: open report.html, or predictions.csv.", soft_wrap=True)
 
 
-def _show_weights(result: Json) -> None:
-    def largest(weights: Json) -> str:
+def _show_weights(result: RunResult) -> None:
+    def largest(weights: BySite) -> str:
         order = sorted(weights, key=lambda site: -weights[site])
         return ", ".join(f"{site} {weights[site]:.2f}" for site in order[:5])
 
-    shown = result["sites"] if len(result["sites"]) <= 8 else result["targets"]
+    shown = result.sites if len(result.sites) <= 8 else result.targets
     if Graph.of(result).all_alike:
         out.print("The sites cannot be told apart: chance alone could give their distances.")
     else:
-        alike = ((site, largest(result["matching_weights"][site])) for site in shown)
+        alike = ((site, largest(result.matching_weights[site])) for site in shown)
         show_table([("site", "likeness weights, before training"), *alike])
-    if trained := result.get("trained_weights"):
-        kind = "matching weights" if result["trained_by"] == "matching" else "shares of the labels"
+    if trained := result.trained_weights:
+        kind = "matching weights" if result.trained_by == "matching" else "shares of the labels"
         rows = ((target, largest(weights)) for target, weights in trained.items())
         show_table([("target", f"trained weights: mean {kind}"), *rows])
 
 
-def show_result(result: Json) -> None:
-    targets, task = result["targets"], task_in(result)
+def show_result(saved: Json) -> None:
+    result = RunResult.model_validate(saved)
+    targets, task = result.targets, task_in(result)
     show_outlook(result)
-    if scored := {name: target for name, target in targets.items() if target["scored"]}:
+    if scored := {name: target for name, target in targets.items() if target.scored}:
         show_table(
             [
-                ("target", "score", result["method"], "95% interval", "trivial"),
+                ("target", "score", result.method, "95% interval", "trivial"),
                 *(
                     row
                     for name, target in scored.items()
@@ -111,18 +113,18 @@ def show_result(result: Json) -> None:
             ]
         )
     for name, target in targets.items():
-        if not target["scored"]:
+        if not target.scored:
             out.print(
-                f"{name} has no labels to score against; its {target['n']:,} rows are predicted."
+                f"{name} has no labels to score against; its {target.n:,} rows are predicted."
             )
         else:
-            which = "also its" if target["scored_rows_were_adapted_to"] else "kept apart from its"
-            out.print(f"{name}: the {target['scored']:,} scored rows were {which} unlabelled rows.")
-    if result["reference"]:
-        out.print(f"A reference only: {result['reference']}.")
-    if result["generated"]:
-        out.print(f"Generated data: {listing(result['generated'], 6)}.")
+            which = "also its" if target.scored_rows_were_adapted_to else "kept apart from its"
+            out.print(f"{name}: the {target.scored:,} scored rows were {which} unlabelled rows.")
+    if result.reference:
+        out.print(f"A reference only: {result.reference}.")
+    if result.generated:
+        out.print(f"Generated data: {listing(result.generated, 6)}.")
 
     _show_weights(result)
-    show_warnings(result["warnings"])
-    out.print(f"Saved in {result['folder']}: open report.html, or graph.png.", soft_wrap=True)
+    show_warnings(result.warnings)
+    out.print(f"Saved in {saved['folder']}: open report.html, or graph.png.", soft_wrap=True)

@@ -3,6 +3,12 @@
 import json
 from pathlib import Path
 
+from fedmdmn.results.run import (
+    RunResult,
+)
+from fedmdmn.results.study import (
+    Fault,
+)
 from fedmdmn.scenario import files
 from fedmdmn.values import Json
 
@@ -17,7 +23,11 @@ def metrics_of(run: Path) -> list[Json]:
     return list(map(json.loads, path.read_bytes().splitlines())) if path.is_file() else []
 
 
-def result_under(folder: Path, run: str | None) -> Json:
-    """The result of one of a comparison's or a study's runs; empty if it failed or is deleted."""
-    path = folder / (run or "") / "result.json"
-    return dict(json.loads(path.read_bytes())) if run and path.is_file() else {}
+def result_under(folder: Path, run: str) -> RunResult | None:
+    """The result of one of a comparison's or a study's runs, unless it failed or is deleted."""
+    path = folder / run / "result.json"
+    return RunResult.model_validate_json(path.read_bytes()) if path.is_file() else None
+
+
+def harm_of(scenario: Json) -> list[Fault]:
+    return list(map(Fault.model_validate, scenario.get("harm", ())))

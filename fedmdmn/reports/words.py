@@ -3,8 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from fedmdmn.results.record import Interval
+from fedmdmn.results.study import (
+    Study,
+)
 from fedmdmn.tasks import score_named
-from fedmdmn.values import Json
 
 VERDICTS = {"harmful": "harms", "unclear": "cannot tell", "helpful": "helps"}
 """By the word that a study stores."""
@@ -53,7 +56,7 @@ def score(key: str, value: float | None, digits: int = 1) -> str:
     return "not defined" if value is None else score_named(key).written(value, digits)
 
 
-def span(key: str, interval: list[float] | None) -> str:
+def span(key: str, interval: Interval | None) -> str:
     return " to ".join(score(key, end) for end in interval or ())
 
 
@@ -69,15 +72,15 @@ def size(count: float) -> str:
     return f"{amount(count)} TB"
 
 
-def correlated(study: Json) -> Iterator[tuple[str, str]]:
-    """Whether nearer sources did better, and the evidence. The first release did not store it."""
+def correlated(study: Study) -> Iterator[tuple[str, str]]:
+    """Whether nearer sources did better, and the evidence."""
     what = {"transfer": "does better alone", "effect": "adds more to the others"}
-    for key, found in study.get("correlations", {}).items():
+    for key, found in study.correlations.items():
         if found:
-            told = "A nearer" if found["spearman"] < 0 else "A farther"
-            told = told if found["p"] < 0.05 else "The study cannot tell whether a nearer"
+            told = "A nearer" if found.spearman < 0 else "A farther"
+            told = told if found.p < 0.05 else "The study cannot tell whether a nearer"
             yield (
                 f"{told} source {what[key]}.",
-                f"The rank correlation with distance is {found['spearman']:z.2f} "
-                f"(p = {found['p']:.2g}, over {found['sites']} sites).",
+                f"The rank correlation with distance is {found.spearman:z.2f} "
+                f"(p = {found.p:.2g}, over {found.sites} sites).",
             )

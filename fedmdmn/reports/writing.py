@@ -1,8 +1,9 @@
 """From a folder of results to its `report.html`."""
 
 import json
-from collections.abc import Callable
 from pathlib import Path
+
+from pydantic import ValidationError
 
 from fedmdmn.errors import UserError
 from fedmdmn.folders import Folder
@@ -12,21 +13,45 @@ from fedmdmn.reports.pages.adapted import adapted_page
 from fedmdmn.reports.pages.comparison import comparison_page
 from fedmdmn.reports.pages.run import run_page
 from fedmdmn.reports.pages.study import study_page
+from fedmdmn.results.comparison import (
+    Comparison,
+)
+from fedmdmn.results.record import FORMAT
+from fedmdmn.results.run import (
+    AdaptedResult,
+    RunResult,
+)
+from fedmdmn.results.study import (
+    Study,
+)
 from fedmdmn.values import Json
 
-PAGES: dict[str, Callable[[Json, Canvas], Page]] = {
-    "study.json": study_page,
-    "comparison.json": comparison_page,
-    "result.json": run_page,
-}
-FORMAT = 1
+KINDS = {"study.json": "study", "comparison.json": "comparison", "result.json": "run"}
+
+
+def _page(kind: str, saved: Json, canvas: Canvas) -> Page:
+    match kind:
+        case "study":
+            return study_page(Study.model_validate(saved), canvas)
+        case "comparison":
+            return comparison_page(Comparison.model_validate(saved), canvas)
+        case "adaptation":
+            return adapted_page(AdaptedResult.model_validate(saved), canvas)
+    return run_page(RunResult.model_validate(saved), canvas)
+
+
+def _fault(error: Exception) -> str:
+    if not isinstance(error, ValidationError):
+        return f"{type(error).__name__}: {error}"
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
 
 
 def write(folder: Path, pdf: bool) -> Path:
-    name = next((name for name in PAGES if (folder / name).is_file()), None)
+    name = next((name for name in KINDS if (folder / name).is_file()), None)
     if name is None:
         raise UserError(
-            f"{folder}: no {' or '.join(PAGES)} is here. Name the folder of a finished run, "
+            f"{folder}: no {' or '.join(KINDS)} is here. Name the folder of a finished run, "
             "comparison or study."
         )
     try:
@@ -36,17 +61,15 @@ def write(folder: Path, pdf: bool) -> Path:
                 f"{folder / name}: this is format {saved['format']}, and this version reads "
                 f"format {FORMAT}. Upgrade fedmdmn."
             )
-        canvas = Canvas(folder, pdf)
+        canvas, kind = Canvas(folder, pdf), "adaptation" if "adapted" in saved else KINDS[name]
         with styled():
-            page = (adapted_page if "adapted" in saved else PAGES[name])(saved, canvas)
+            page = _page(kind, saved, canvas)
     except (LookupError, TypeError, ValueError) as error:
         raise UserError(
             f"{folder}: {name} or a file beside it is not as fedmdmn wrote it "
-            f"({type(error).__name__}: {error}). Restore it, or run again."
+            f"({_fault(error)}). Restore it, or run again."
         ) from error
     files = canvas.files | {"report.html": render(page).encode()}
-    kind = "run" if name == "result.json" else name.removesuffix(".json")
-    kind = "adaptation" if "adapted" in saved else kind
     with Folder(folder, kind).held("`fedmdmn report` writes the report") as own:
         own.remove(*(n for n in own.names() if n.startswith("figures/") and n not in files))
         for file, content in files.items():

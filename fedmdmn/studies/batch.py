@@ -1,10 +1,9 @@
 """An output folder of many runs: which are done, making the rest, and saving the summary."""
 
-import json
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
-from importlib.metadata import version
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,6 +11,11 @@ from fedmdmn import terminal
 from fedmdmn.errors import RunError, UserError
 from fedmdmn.folders import Folder
 from fedmdmn.reports import write_report
+from fedmdmn.results.batch import BatchSummary, FailedRun
+from fedmdmn.results.run import (
+    FitScores,
+    RunResult,
+)
 from fedmdmn.runs.folder import ENGINES
 from fedmdmn.runs.resolve import Resolved
 from fedmdmn.studies import workers
@@ -19,8 +23,8 @@ from fedmdmn.studies.fits import Fault
 from fedmdmn.studies.trials import Trial
 from fedmdmn.values import Floats, Json
 
-FORMAT = 1
 _NAMED = 20
+SummaryT = TypeVar("SummaryT", bound=BatchSummary)
 
 
 class Incomplete(RunError):
@@ -43,18 +47,18 @@ class Batch:
             raise UserError(f'--engine: "{engine}" is unknown. Engines: {", ".join(ENGINES)}.')
         self.out, self.kind, self.engine, self.progress = out, kind, engine, progress
         self.base, self.folder = base, Folder(out, kind)
-        self.results: dict[Trial, Json] = {}
+        self.results: dict[Trial, RunResult | FitScores] = {}
         self.faults: dict[Trial, Fault] = {}
         self.untrained: set[Trial] = set()
         """Bare fits whose sources have nothing to teach. They have no result, and did not fail."""
 
     def _load(self, trial: Trial) -> bool:
-        file = self.out / trial.file
+        form: type[RunResult | FitScores] = FitScores if trial.bare else RunResult
         try:
-            result = json.loads(file.read_bytes())
+            result = form.model_validate_json((self.out / trial.file).read_bytes())
         except (FileNotFoundError, ValueError):  # if damaged, it is written again
             return False
-        if "untrained" in result:
+        if isinstance(result, FitScores) and result.untrained:
             self.untrained.add(trial)
         else:
             self.results[trial] = result
@@ -93,49 +97,45 @@ class Batch:
         if faults and not self.results and all(isinstance(f, UserError) for f in faults):
             raise faults[0]
 
+    def runs(self, trials: Iterable[Trial]) -> list[RunResult]:
+        """The results of those ordinary runs that finished."""
+        return [own for own in map(self.results.get, trials) if isinstance(own, RunResult)]
+
     def score(self, trial: Trial, target: str, name: str) -> float:
         """NaN if the run failed or the score is undefined."""
-        value = self.results[trial]["targets"][target][name] if trial in self.results else None
+        value = self.results[trial].targets[target].scores[name] if trial in self.results else None
         return float("nan" if value is None else value)
 
     def table(self, trials: Sequence[Trial], target: str, name: str) -> Floats:
         """For `paired`: a row a trial, of its score and then the jackknife's changes to it."""
-        found = (self.results.get(trial, {}).get("jackknife", {}) for trial in trials)
+        found = (self.results[trial].jackknife if trial in self.results else {} for trial in trials)
         changes = [by_target.get(target, {}).get(name, []) for by_target in found]
         table = np.full((len(trials), 1 + max(map(len, changes))), np.nan)
         for row, trial, own in zip(table, trials, changes, strict=True):
             row[: 1 + len(own)] = self.score(trial, target, name), *own
         return table
 
-    def save(self, content: Json, representatives: Iterable[Trial]) -> Json:
-        """Write the summary. The first finished run of `representatives` stands for them all."""
-        finished = (trial.folder for trial in representatives if trial in self.results)
-        summary = {
-            "format": FORMAT,
-            "version": version("fedmdmn"),
-            **content,
-            "failed": [
-                {"run": t.title, "folder": t.file if t.bare else t.folder, "message": str(fault)}
-                for t, fault in sorted(self.faults.items(), key=lambda pair: pair[0].name)
-            ],
-            "representative_run": next(finished, None),
-        }
-        text = json.dumps(summary, indent=1, ensure_ascii=False, allow_nan=False, default=str)
-        with self.folder.held() as folder:
-            folder.clear(
-                but=[name := f"{self.kind}.json"]
-            )  # an earlier command's tables and report
-            folder.write(name, text)
-        saved: Json = json.loads(text)
-        return saved
+    def failed(self) -> list[FailedRun]:
+        return [
+            FailedRun(run=t.title, folder=t.file if t.bare else t.folder, message=str(fault))
+            for t, fault in sorted(self.faults.items(), key=lambda pair: pair[0].name)
+        ]
 
-    def conclude(self, summary: Json, tables: Callable[[Folder, Json], None], report: bool) -> Json:
-        """Write the summary's `tables`, and return it with its folder, unless a run failed."""
+    def first_finished(self, trials: Iterable[Trial]) -> str | None:
+        return next((trial.folder for trial in trials if trial in self.results), None)
+
+    def conclude(
+        self, summary: SummaryT, tables: Callable[[Folder, SummaryT], None], report: bool
+    ) -> Json:
+        """Write the summary and its `tables`. Return it with its folder, unless a run failed."""
         with self.folder.held() as folder:
+            name = f"{self.kind}.json"
+            folder.clear(but=[name])  # an earlier command's tables and report
+            folder.write(name, summary.text())
             tables(folder, summary)
         if report:
             write_report(self.out)
-        saved = summary | {"folder": str(self.out)}
+        saved = summary.plain() | {"folder": str(self.out)}
         if self.faults:
             raise Incomplete(saved)
         return saved

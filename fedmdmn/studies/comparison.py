@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,12 @@ import numpy as np
 from fedmdmn.errors import UserError, listing
 from fedmdmn.methods import method_class
 from fedmdmn.reports.words import CALIBRATION
+from fedmdmn.results.comparison import (
+    Comparison,
+    Standing,
+    counted_targets,
+)
+from fedmdmn.results.record import FORMAT
 from fedmdmn.runs.resolve import ScenarioLike
 from fedmdmn.studies import comparison_tables, grid
 from fedmdmn.studies.batch import Batch
@@ -33,6 +40,7 @@ class Candidate:
 
 Chosen = Mapping[str, Mapping[str, Candidate]]
 """By row, then by target."""
+Standings = dict[str, Standing]
 
 
 def _halved(template: Template, layout: Layout) -> bool:
@@ -58,8 +66,8 @@ def _chosen(candidates: list[Candidate], target: str, rule: grid.Rule, batch: Ba
     """The first of greatest merit. One with a failed run is chosen last."""
 
     def merit(candidate: Candidate) -> float:
-        results = map(batch.results.get, candidate.trials)
-        value = mean([rule(result, target) if result else np.nan for result in results])
+        merits = [rule(result, target) for result in batch.runs(candidate.trials)]
+        value = mean(merits) if len(merits) == len(candidate.trials) else None
         return -np.inf if value is None else round(value, DIGITS)
 
     best = max(candidates, key=merit)
@@ -71,7 +79,7 @@ def _chosen(candidates: list[Candidate], target: str, rule: grid.Rule, batch: Ba
     return best
 
 
-def _standings(chosen: Chosen, score: Score, batch: Batch, unranked: Collection[str]) -> Json:
+def _standings(chosen: Chosen, score: Score, batch: Batch, unranked: Collection[str]) -> Standings:
     tables = {}
     for target in chosen[BASELINE]:
         trials = [trial for by in chosen.values() for trial in by[target].trials]
@@ -80,43 +88,36 @@ def _standings(chosen: Chosen, score: Score, batch: Batch, unranked: Collection[
     return standings(by_row, list(tables), score.sign, unranked)
 
 
-def _methods(rows: Mapping[str, Row], chosen: Chosen, score: Score, batch: Batch) -> Json:
+def _methods(rows: Mapping[str, Row], chosen: Chosen, score: Score, batch: Batch) -> Standings:
     references = {label: method_class(row.method).reference for label, row in rows.items()}
     entries = _standings(chosen, score, batch, [label for label, why in references.items() if why])
     for label, entry in entries.items():
         trials = dict.fromkeys(trial for c in chosen[label].values() for trial in c.trials)
-        results = [batch.results[trial] for trial in trials if trial in batch.results]
-        for target, c in chosen[label].items():
-            entry["targets"][target] |= {"chosen": c.point, "runs": [x.folder for x in c.trials]}
-        entries[label] = {
-            "method": rows[label].method,
-            "variant": rows[label].variant,
-            "reference": references[label],
-            "seconds": mean([sum(result["seconds"].values()) for result in results]),
-            "bytes": mean([sum(sum(s.values()) for s in r["sent"].values()) for r in results]),
-            "chose": Counter(r["chosen"]["method"] for r in results if "chosen" in r),
-            **entry,
-        }
+        results = batch.runs(trials)
+        for target, own in chosen[label].items():
+            cell = entry.targets[target]
+            cell.chosen, cell.runs = own.point, [trial.folder for trial in own.trials]
+        entry.method, entry.variant = rows[label].method, rows[label].variant
+        entry.reference = references[label]
+        entry.seconds = mean([sum(result.seconds.values()) for result in results])
+        entry.bytes = mean([sum(sum(s.values()) for s in r.sent.values()) for r in results])
+        entry.chose = dict(Counter(r.chosen.method for r in results if r.chosen).most_common())
     return entries
 
 
-def _add_calibration(entries: Json, chosen: Chosen, task: Task, batch: Batch) -> None:
+def _add_calibration(entries: Standings, chosen: Chosen, task: Task, batch: Batch) -> None:
     """Over the targets that count for the leading score, so that all columns are of the same."""
-    counted = [t for t in chosen[BASELINE] if not _blank(entries, t)]
+    counted = counted_targets(entries)
     for score in (score for score in task.scores if score.name in CALIBRATION):
         for label, own in _standings(chosen, score, batch, ()).items():
-            each = {target: own["targets"][target]["mean"] for target in own["targets"]}
-            for target, value in each.items():
-                entries[label]["targets"][target][score.name] = value
-            entries[label][score.name] = mean([each[target] for target in counted])
-
-
-def _blank(methods: Json, target: str) -> bool:
-    return all(entry["targets"][target]["mean"] is None for entry in methods.values())
+            for target, cell in own.targets.items():
+                entries[label].targets[target].add_score(score.name, cell.mean)
+            means = np.array([own.targets[target].mean for target in counted], dtype=float)
+            entries[label].add_score(score.name, mean(means))
 
 
 def _notes(
-    template: Template, layouts: Mapping[str, Layout], oracle: bool, methods: Json
+    template: Template, layouts: Mapping[str, Layout], oracle: bool, methods: Standings
 ) -> Iterator[str]:
     scenario, inventory = template.resolved.scenario, template.inventory
     distinct = list(dict.fromkeys(layouts.values()))
@@ -130,18 +131,19 @@ def _notes(
         )
     elif not scenario.train.holdout and not {*layouts} <= {*inventory.with_tests}:
         yield "A target with no test split is scored on the rows it adapted to, without labels."
-    blank = [target for target in layouts if _blank(methods, target)]
+    counted = counted_targets(methods)
+    blank = [target for target in layouts if target not in counted]
     if blank:
         yield f"Not counted, since the score is not defined there: {listing(blank)}."
-    if LINEAR not in {entry["method"] for entry in methods.values()}:
+    if LINEAR not in {entry.method for entry in methods.values()}:
         yield f"On inputs this large {LINEAR} is slow. For that baseline, add it to --methods."
     for method, entry in methods.items():
-        if entry["chose"]:
-            runs = listing(f"{name} in {count}" for name, count in entry["chose"].most_common())
-            yield f"{method} chose {runs} of its {entry['chose'].total()} runs."
-        if entry["reference"]:
-            yield f"{method} is a reference, and is not ranked: {entry['reference']}."
-        if entry["mean"] is None and len(blank) < len(layouts):
+        if entry.chose:
+            runs = listing(f"{name} in {count}" for name, count in entry.chose.items())
+            yield f"{method} chose {runs} of its {sum(entry.chose.values())} runs."
+        if entry.reference:
+            yield f"{method} is a reference, and is not ranked: {entry.reference}."
+        if entry.mean is None and counted:
             yield f"{method} has no mean or rank: a run failed, or its score is undefined."
 
 
@@ -149,13 +151,13 @@ def _against_trivial(chosen: Chosen, score: Score, batch: Batch) -> Iterator[str
     """A method can rank first and still be of no use."""
     for method, by in chosen.items():
         pairs = [
-            (own, batch.results[trial]["targets"][target]["trivial"][score.name])
+            (own, batch.results[trial].targets[target].trivial[score.name])
             for target, candidate in by.items()
             for trial in candidate.trials
             if np.isfinite(own := batch.score(trial, target, score.name))
         ]
         if pairs:
-            ours, trivial = np.mean(pairs, axis=0)
+            ours, trivial = np.array(pairs, dtype=float).mean(axis=0)
             if score.sign * round(ours - trivial, DIGITS) <= 0:
                 yield (
                     f"On average {method} ({ours:.3f}) does no better than the trivial predictor "
@@ -221,26 +223,29 @@ def compare(
     entries = _methods(rows, chosen, scored, batch)
     _add_calibration(entries, chosen, task, batch)
     asked_first = sorted(rows, key=lambda label: rows[label].method not in asked)
-    summary = batch.save(
-        {
-            "name": name,
-            "task": baseline.inventory.task,
-            "score": scored.name,
-            "higher_is_better": scored.sign > 0,
-            "baseline": BASELINE,
-            "seeds": numbers,
-            "targets": list(layouts),
-            "paired_by": "target" if sum(not _blank(entries, t) for t in layouts) > 1 else "seed",
-            "grid": {key: list(listed) for key, listed in values.items()},
-            "resampled": True,
-            "select": select if values else None,
-            "methods": entries,
-            "generated": baseline.inventory.generated,
-            "notes": [
-                *_notes(baseline, layouts, oracle, entries),
-                *_against_trivial(chosen, scored, batch),
-            ],
-        },
-        (t for label in asked_first for c in chosen[label].values() for t in c.trials),
+    summary = Comparison(
+        format=FORMAT,
+        version=version("fedmdmn"),
+        name=name,
+        task=baseline.inventory.task,
+        score=scored.name,
+        higher_is_better=scored.sign > 0,
+        baseline=BASELINE,
+        seeds=numbers,
+        targets=list(layouts),
+        paired_by="target" if len(counted_targets(entries)) > 1 else "seed",
+        grid={key: list(listed) for key, listed in values.items()},
+        resampled=True,
+        select=select if values else None,
+        methods=entries,
+        generated=baseline.inventory.generated,
+        notes=[
+            *_notes(baseline, layouts, oracle, entries),
+            *_against_trivial(chosen, scored, batch),
+        ],
+        failed=batch.failed(),
+        representative_run=batch.first_finished(
+            t for label in asked_first for c in chosen[label].values() for t in c.trials
+        ),
     )
     return batch.conclude(summary, comparison_tables.write, report)

@@ -4,12 +4,15 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from fedmdmn.results.study import (
+    DoseCurves,
+    DosePoint,
+)
 from fedmdmn.scenario import Harm
 from fedmdmn.seeds import seed_of
 from fedmdmn.studies import paired
 from fedmdmn.studies.experiments import Bench
 from fedmdmn.studies.trials import Trial
-from fedmdmn.values import Json
 
 STRENGTHS = (0.0, 0.25, 0.5, 0.75, 1.0)
 MOST_COUNTS = 8
@@ -69,18 +72,17 @@ class Dose:
                 for trials in curve.values():
                     yield from trials
 
-    def _points(self, method: str, curve: Curve, dose: str, target: str) -> list[Json]:
+    def _points(self, method: str, curve: Curve, dose: str, target: str) -> list[DosePoint]:
         bench = self.benches[method]
         return [
-            {
-                dose: amount,
-                "score": bench.estimate(trials, target),
-                "harm": paired.estimate(bench.gain(curve[0], trials, target, bench.score)),
-            }
+            DosePoint(
+                score=bench.estimate(trials, target),
+                harm=paired.estimate(bench.gain(curve[0], trials, target, bench.score)),
+            ).model_copy(update={dose: amount})
             for amount, trials in curve.items()
         ]
 
-    def entries(self, target: str) -> list[Json]:
+    def entries(self, target: str) -> list[DoseCurves]:
         entries = []
         for harm, curves in zip(self.harm, self.curves, strict=True):
             found = {
@@ -88,5 +90,5 @@ class Dose:
                 for dose, by in curves.items()
             }
             own = next(iter(found["strength"].values()))
-            entries.append({"site": harm.site, "kind": harm.kind, "points": own, "curves": found})
+            entries.append(DoseCurves(site=harm.site, kind=harm.kind, points=own, curves=found))
         return entries

@@ -8,6 +8,12 @@ from typing import Any
 import numpy as np
 
 from fedmdmn.methods import method_class
+from fedmdmn.results.study import (
+    Effect,
+    Estimate,
+    Matrix,
+    NearestStep,
+)
 from fedmdmn.scenario import Harm
 from fedmdmn.seeds import seed_of
 from fedmdmn.studies import paired
@@ -61,7 +67,7 @@ class Bench:
     def runs(self, sources: Collection[str], detail: str = "", **keys: Any) -> list[Trial]:
         return [self.run(sources, seed, detail, **keys) for seed in self.seeds]
 
-    def estimate(self, trials: Sequence[Trial], target: str) -> Json | None:
+    def estimate(self, trials: Sequence[Trial], target: str) -> Estimate | None:
         table = self.batch.table(trials, target, self.score.name)
         return paired.estimate(table, self.score.bounds)
 
@@ -90,7 +96,7 @@ class LeaveOut:
         for trials in (self.whole, *self.without.values()):
             yield from trials
 
-    def effect(self, target: str, source: str, score: Score, family: int) -> Json | None:
+    def effect(self, target: str, source: str, score: Score, family: int) -> Effect | None:
         if source not in self.without:
             return None
         gain = self.bench.gain(self.whole, self.without[source], target, score)
@@ -115,13 +121,13 @@ class Shapley:
         for _, trials in self.orders:
             yield from trials
 
-    def values(self, target: str, family: int) -> dict[str, Json | None]:
+    def values(self, target: str, family: int) -> dict[str, Effect | None]:
         batch, score = self.bench.batch, self.bench.score
         tables = np.split(batch.table(list(self), target, score.name), len(self.orders))
         gains: dict[str, list[Floats]] = {site: [] for site in self.bench.sources}
         for (order, trials), table in zip(self.orders, tables, strict=True):
             whole, start = batch.results.get(trials[-1]), np.zeros_like(table[:1])
-            trivial = whole["targets"][target]["trivial"].get(score.name) if whole else None
+            trivial = whole.targets[target].trivial.get(score.name) if whole else None
             start[0, 0] = np.nan if trivial is None else trivial
             table[[trial in batch.untrained for trial in trials]] = start
             for site, step in zip(order, np.diff(table, axis=0, prepend=start), strict=True):
@@ -142,7 +148,7 @@ class Transfer:
         for trials in self.alone.values():
             yield from trials
 
-    def matrix(self) -> Json:
+    def matrix(self) -> Matrix:
         return {
             site: {t: self.bench.estimate(trials, t) for t in trials[0].resolved.scenario.targets}
             for site, trials in self.alone.items()
@@ -162,8 +168,8 @@ class Nearest:
         for trials in self.steps.values():
             yield from trials
 
-    def curve(self) -> list[Json]:
+    def curve(self) -> list[NearestStep]:
         return [
-            {"added": site, "score": self.bench.estimate(trials, self.target)}
+            NearestStep(added=site, score=self.bench.estimate(trials, self.target))
             for site, trials in self.steps.items()
         ]

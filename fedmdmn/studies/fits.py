@@ -1,6 +1,5 @@
 """Make a trial in this process: as an ordinary run, or as a bare fit on one shared federation."""
 
-import json
 from pathlib import Path
 
 from fedmdmn.clients.row_cache import RowCache
@@ -10,12 +9,15 @@ from fedmdmn.errors import NothingToLearn, RunError, UserError
 from fedmdmn.files import write_atomically
 from fedmdmn.forecast.choice import chosen
 from fedmdmn.forecast.rehearsals import Rehearser
+from fedmdmn.results.run import (
+    FitScores,
+)
+from fedmdmn.results.sites import Target
 from fedmdmn.runs.folder import run_into
 from fedmdmn.runs.resolve import Resolved
 from fedmdmn.server.channel import Channel
 from fedmdmn.server.federation import Federation
 from fedmdmn.studies.trials import Trial
-from fedmdmn.values import Json
 
 Fault = UserError | RunError
 
@@ -46,19 +48,18 @@ class Fitter:
             return
         with one_thread():
             try:
-                result = {"run": trial.title} | self._scores(trial.resolved)
+                result = self._scores(trial)
             except NothingToLearn as error:
-                result = {"run": trial.title, "untrained": str(error)}
+                result = FitScores(run=trial.title, untrained=str(error))
         (out / trial.file).parent.mkdir(exist_ok=True)
-        write_atomically(out / trial.file, json.dumps(result))
+        write_atomically(out / trial.file, result.text())
 
-    def _scores(self, resolved: Resolved) -> Json:
+    def _scores(self, trial: Trial) -> FitScores:
         """The targets' part of the `result.json` that a run would write."""
-        federation, scenario = self.federation, resolved.scenario
+        federation, scenario = self.federation, trial.resolved.scenario
         roles = {key: value for key, value in scenario if key not in ("method", "exclude")}
-        rehearser = Rehearser(federation, roles | {"sources": resolved.sites})
+        rehearser = Rehearser(federation, roles | {"sources": trial.resolved.sites})
         fitted = federation.fit(**rehearser.keys(chosen(rehearser, scenario.method).candidate))
-        return {
-            "targets": federation.score(fitted, scenario.targets),
-            "jackknife": federation.jackknife(fitted),
-        }
+        scores = federation.score(fitted, scenario.targets)
+        targets = {site: Target.model_validate(own) for site, own in scores.items()}
+        return FitScores(run=trial.title, targets=targets, jackknife=federation.jackknife(fitted))

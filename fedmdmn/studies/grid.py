@@ -7,14 +7,16 @@ from statistics import fmean
 from typing import Any
 
 from fedmdmn.errors import UserError, suggestion
+from fedmdmn.results.run import (
+    RunResult,
+)
 from fedmdmn.scenario.files import assignments
 from fedmdmn.studies.trials import Template
 from fedmdmn.tasks import task_class
 from fedmdmn.tasks.task import task_in
-from fedmdmn.values import Json
 
 Grid = Mapping[str, Sequence[Any]]
-Rule = Callable[[Json, str], float]
+Rule = Callable[[RunResult, str], float]
 """The merit of a run at a target, from its `result.json`. Higher is better."""
 
 MAX_POINTS = 1_000
@@ -31,19 +33,19 @@ _FIXED = (
 )
 
 
-def source_error(result: Json, source: str) -> float | None:
+def source_error(result: RunResult, source: str) -> float | None:
     """A source's error on its validation rows."""
-    return task_class(result["task"]).error(result["sources"][source])
+    return task_class(result.task).error(result.sources[source].scores)
 
 
-def _source_validation(result: Json, target: str) -> float:
+def _source_validation(result: RunResult, target: str) -> float:
     lead = task_in(result).scores[0]
-    scores = [e[lead.name] for e in result["sources"].values() if e[lead.name] is not None]
+    scores = [own.value for e in result.sources.values() if (own := e.measure(lead.name))]
     return lead.sign * fmean(scores) if scores else float("nan")
 
 
-def _target_confidence(result: Json, target: str) -> float:
-    return float(result["targets"][target].get("confidence", "nan"))
+def _target_confidence(result: RunResult, target: str) -> float:
+    return result.targets[target].confidence or float("nan")
 
 
 RULES: dict[str, Rule] = {

@@ -10,8 +10,13 @@ from math import sqrt
 import numpy as np
 from scipy import stats
 
+from fedmdmn.results.study import (
+    Effect,
+    Estimate,
+    Verdict,
+)
 from fedmdmn.studies.statistics import DIGITS, number
-from fedmdmn.values import Floats, Json
+from fedmdmn.values import Floats
 
 LEVEL, POWER = 0.05, 0.8
 
@@ -37,7 +42,7 @@ def _error(table: Floats) -> tuple[float, float] | None:
     return sqrt(variance), max(min(seeds, parts) - 1, variance**2 / doubt) if doubt else seeds - 1
 
 
-def effect(table: Floats, family: int = 1) -> Json | None:
+def effect(table: Floats, family: int = 1) -> Effect | None:
     """A gain, tested against zero, from the seeds that have a value.
 
     The intervals of a `family` of effects hold at 95% together, and `p` is corrected likewise
@@ -47,26 +52,26 @@ def effect(table: Floats, family: int = 1) -> Json | None:
     if not len(known):
         return None
     mean = float(known[:, 0].mean())
-    found: Json = {"mean": mean, "interval": None, "values": list(map(number, table[:, 0]))}
-    found |= {"p": None, "smallest_visible": None}
+    values = list(map(number, table[:, 0]))
+    found = Effect(mean=mean, interval=None, values=values, p=None, smallest_visible=None)
     if measured := _error(known):
         error, freedom = measured
         critical = float(stats.t.isf(LEVEL / 2 / family, freedom))
-        found["interval"] = [mean - critical * error, mean + critical * error]
+        found.interval = mean - critical * error, mean + critical * error
         if round(error, DIGITS):
-            found["p"] = min(1.0, 2 * family * float(stats.t.sf(abs(mean) / error, freedom)))
-            found["smallest_visible"] = (critical + float(stats.t.ppf(POWER, freedom))) * error
+            found.p = min(1.0, 2 * family * float(stats.t.sf(abs(mean) / error, freedom)))
+            found.smallest_visible = (critical + float(stats.t.ppf(POWER, freedom))) * error
     return found
 
 
-def estimate(table: Floats, bounds: tuple[float, float] = (-np.inf, np.inf)) -> Json | None:
+def estimate(table: Floats, bounds: tuple[float, float] = (-np.inf, np.inf)) -> Estimate | None:
     """With a 95% interval of its own."""
     if not (found := effect(table)):
         return None
-    interval = found["interval"] and np.clip(found["interval"], *bounds).tolist()
-    return {"mean": found["mean"], "interval": interval, "values": found["values"]}
+    interval = found.interval and np.clip(found.interval, *bounds).tolist()
+    return Estimate(mean=found.mean, interval=interval, values=found.values)
 
 
-def verdict(found: Json) -> str:
-    low, high = np.round(found["interval"] or (0, 0), DIGITS)
+def verdict(found: Estimate) -> Verdict:
+    low, high = np.round(found.interval or (0, 0), DIGITS)
     return "helpful" if low > 0 else "harmful" if high < 0 else "unclear"

@@ -4,9 +4,15 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
+from fedmdmn.results.comparison import (
+    Cell,
+    Contrast,
+    Difference,
+    Standing,
+)
 from fedmdmn.studies import paired
 from fedmdmn.studies.statistics import DIGITS, interval, mean, mean_ranks, number, spread
-from fedmdmn.values import Floats, Json
+from fedmdmn.values import Floats
 
 BASELINE, LINEAR = "fedavg", "linear"
 
@@ -16,7 +22,7 @@ def standings(
     targets: Sequence[str],
     sign: int,
     unranked: Collection[str],
-) -> dict[str, Json]:
+) -> dict[str, Standing]:
     """Each method's entry in `comparison.json`, from its table for `paired` at each target.
 
     A cell that no method has is passed over. A method that lacks any other has no overall
@@ -34,40 +40,40 @@ def standings(
     places = mean_ranks(sign * np.stack([means[m] for m in ranked])) if ranked else ()
     ranks = dict(zip(ranked, map(float, places), strict=True))
 
-    def against(method: str, baseline: str) -> tuple[Json, list[Json]]:
+    def against(method: str, baseline: str) -> tuple[Contrast, list[Difference]]:
         """Overall, and at each target."""
-        each = [{"difference": None, "interval": None} for _ in targets]
+        each = [Difference(difference=None, interval=None) for _ in targets]
         for t in rows if method != baseline and baseline in tables else ():
             changes = (tables[method][t] - tables[baseline][t])[counted[t]]
             if mean(changes[:, 0]) is not None and (found := paired.estimate(changes)):
-                each[t] = {"difference": found["mean"], "interval": found["interval"]}
-        by_target = np.array([each[t]["difference"] for t in rows], dtype=float)
+                each[t] = Difference(difference=found.mean, interval=found.interval)
+        by_target = np.array([each[t].difference for t in rows], dtype=float)
         difference, worse = mean(by_target), int((sign * by_target.round(DIGITS) < 0).sum())
-        overall = {
-            "difference": difference,
-            "interval": each[rows[0]]["interval"] if len(rows) == 1 else interval(by_target),
-            "worse": None if difference is None else worse,
-        }
+        overall = Contrast(
+            difference=difference,
+            interval=each[rows[0]].interval if len(rows) == 1 else interval(by_target),
+            worse=None if difference is None else worse,
+        )
         return overall, each
 
     entries = {}
     for method, table in scores.items():
         overall, each = against(method, BASELINE)
         complete = mean(means[method]) is not None
-        entries[method] = {
-            "mean": mean(means[method]),
-            "spread": spread(table[rows][:, whole_seeds].mean(axis=0)) if complete else None,
-            **overall,
-            "rank": ranks.get(method),
-            "against_linear": against(method, LINEAR)[0],
-            "targets": {
-                target: {
-                    "mean": mean(table[t, counted[t]]),
-                    "spread": spread(table[t, counted[t]]),
-                    **each[t],
-                    "scores": list(map(number, table[t])),
-                }
+        entries[method] = Standing(
+            mean=mean(means[method]),
+            spread=spread(table[rows][:, whole_seeds].mean(axis=0)) if complete else None,
+            **dict(overall),
+            rank=ranks.get(method),
+            against_linear=against(method, LINEAR)[0],
+            targets={
+                target: Cell(
+                    mean=mean(table[t, counted[t]]),
+                    spread=spread(table[t, counted[t]]),
+                    **dict(each[t]),
+                    scores=list(map(number, table[t])),
+                )
                 for t, target in enumerate(targets)
             },
-        }
+        )
     return entries

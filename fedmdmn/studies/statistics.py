@@ -8,8 +8,12 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from fedmdmn.errors import UserError, suggestion
+from fedmdmn.results.record import Interval
+from fedmdmn.results.study import (
+    Correlation,
+)
 from fedmdmn.tasks.task import Score, Task
-from fedmdmn.values import Floats, Json
+from fedmdmn.values import Floats
 
 DIGITS = 12
 """Means are compared to this many places, so that the order of a sum cannot break a tie."""
@@ -39,13 +43,13 @@ def spread(values: ArrayLike) -> float | None:
     return number(values.std(ddof=1)) if values.size > 1 else None
 
 
-def interval(values: ArrayLike) -> list[float] | None:
+def interval(values: ArrayLike) -> Interval | None:
     """Student's t interval for the mean of independent values, at 95%."""
     centre, deviation, count = mean(values), spread(values), np.size(values)
     if centre is None or deviation is None:
         return None
     half = float(stats.t.ppf(0.975, count - 1)) * deviation / sqrt(count)
-    return [centre - half, centre + half]
+    return centre - half, centre + half
 
 
 def mean_ranks(merits: Floats) -> Floats:
@@ -59,7 +63,7 @@ def spearman(x: Sequence[float], y: Sequence[float]) -> float | None:
     return float(stats.spearmanr(x, y).statistic)
 
 
-def mantel(distances: Floats, merits: Floats) -> Json | None:
+def mantel(distances: Floats, merits: Floats) -> Correlation | None:
     """Spearman's correlation within each target, averaged, from two (sources, targets) matrices.
 
     Both are over the same sites, and their diagonals are ignored. Cells that share a site are not
@@ -84,7 +88,7 @@ def mantel(distances: Floats, merits: Floats) -> Json | None:
         n_resamples=4999,
         random_state=0,
     )
-    return {"spearman": float(test.statistic), "p": float(test.pvalue), "sites": count}
+    return Correlation(spearman=test.statistic, p=test.pvalue, sites=count)
 
 
 def auc(values: Sequence[float], marked: Sequence[bool]) -> float | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,16 @@ from typing import Any
 from fedmdmn.errors import UserError, listing
 from fedmdmn.methods import method_class
 from fedmdmn.reports.words import counted
+from fedmdmn.results.record import FORMAT
+from fedmdmn.results.run import (
+    RunResult,
+)
+from fedmdmn.results.study import (
+    Fault,
+    StudiedSource,
+    StudiedTarget,
+    Study,
+)
 from fedmdmn.runs.resolve import ScenarioLike
 from fedmdmn.studies import doses, paired, signals, study_tables
 from fedmdmn.studies.batch import Batch
@@ -44,8 +55,8 @@ class _Design:
     """Its runs give the signals."""
     dosed: Mapping[str, Template]
     in_turn: Sequence[str]
-    scores: Mapping[str, Score]
-    """Those that effects are measured on, by the start of their keys in a source's entry."""
+    scores: Sequence[Score]
+    """Those that effects are measured on: the leading one, and perhaps the Brier score."""
     pairs: int
     """Of a labelled target and one of its sources."""
 
@@ -79,9 +90,8 @@ class _Question:
         return chain(self.witnesses, self.leave_out or (), self.shapley or (), self.dose or ())
 
     @property
-    def results(self) -> list[Json]:
-        results = self.bench.batch.results
-        return [results[trial] for trial in self.witnesses if trial in results]
+    def results(self) -> list[RunResult]:
+        return self.bench.batch.runs(self.witnesses)
 
     @property
     def later(self) -> int:
@@ -95,42 +105,49 @@ class _Question:
             self.nearest[target] = Nearest(self.bench, target, far)
             yield from self.nearest[target]
 
-    def entry(self, target: str) -> Json:
+    def entry(self, target: str) -> StudiedTarget:
         """A target's part of `study.json`."""
         bench, design, labelled = self.bench, self.design, target in self.labelled
         leave_out = self.leave_out if labelled else None
         shapley = self.shapley.values(target, design.pairs) if self.shapley and labelled else {}
-        sources: Json = {source: {} for source in bench.sources}
-        for source, own in sources.items():
-            for start, score in design.scores.items():
-                effect = (
-                    leave_out.effect(target, source, score, design.family) if leave_out else None
+        sources = {}
+        for source in bench.sources:
+            effect, *brier = (
+                leave_out.effect(target, source, score, design.family) if leave_out else None
+                for score in design.scores
+            )
+            own = sources[source] = StudiedSource(
+                effect=effect,
+                verdict=paired.verdict(effect) if effect else None,
+                shapley=shapley.get(source),
+                signals=signals.signals(self.results, target, source),
+            )
+            for found in brier:
+                own.brier_effect, own.brier_verdict = (
+                    found,
+                    paired.verdict(found) if found else None,
                 )
-                own[f"{start}effect"] = effect
-                own[f"{start}verdict"] = paired.verdict(effect) if effect else None
-            own["shapley"] = shapley.get(source)
-            own["signals"] = signals.signals(self.results, target, source)
-        return {
-            "labelled": labelled,
-            "score": bench.estimate(leave_out.whole, target) if leave_out else None,
-            "bound": signals.bound(self.results, target),
-            "sources": sources,
-            "agreement": signals.agreement(sources, {h.site for h in bench.harm if h.strength}),
-            "nearest": self.nearest[target].curve() if target in self.nearest else None,
-            "dose": self.dose.entries(target) if self.dose and labelled else None,
-        }
+        return StudiedTarget(
+            labelled=labelled,
+            score=bench.estimate(leave_out.whole, target) if leave_out else None,
+            bound=signals.bound(self.results, target),
+            sources=sources,
+            agreement=signals.agreement(sources, {h.site for h in bench.harm if h.strength}),
+            nearest=self.nearest[target].curve() if target in self.nearest else None,
+            dose=self.dose.entries(target) if self.dose and labelled else None,
+        )
 
 
-def _notes(entries: Json, seeds: int) -> Iterator[str]:
+def _notes(entries: Mapping[str, StudiedTarget], seeds: int) -> Iterator[str]:
     scant = []
     for target, entry in entries.items():
-        if not entry["labelled"]:
+        if not entry.labelled:
             yield f"{target} has no labels, so it gets the signals alone, and no effects."
-        elif entry["score"] is None:
+        elif entry.score is None:
             yield f"At {target} the score is not defined, or its runs failed."
-        elif len(entry["sources"]) == 1:
+        elif len(entry.sources) == 1:
             yield f"{target} has one source, which cannot be left out."
-        elif not entry["score"]["interval"]:
+        elif not entry.score.interval:
             scant.append(target)
     if scant and seeds == 1:
         yield "One seed gives no interval, so the study cannot tell any effect. Raise --seeds."
@@ -186,7 +203,7 @@ def study(
         templates.get(witness).stacked(),
         _dosed(templates, method, extras),
         [own.targets[0] for own in layouts if targets and own.targets[0] in pool],
-        {"": scored} | ({"brier_": brier} if brier in task.scores and not score else {}),
+        [scored, brier] if brier in task.scores and not score else [scored],
         sum(len(own.sources) for own in layouts for t in own.targets if t in inventory.scorable),
     )
     benches = [Bench(template, layout, numbers, scored, batch, pool) for layout in layouts]
@@ -213,26 +230,28 @@ def study(
             f"Effects are measured with {BASELINE}, since the guard of {GUARDED} would hide a "
             f"source's harm. For those under the guard, add --method {GUARDED}."
         )
-    summary = batch.save(
-        {
-            "name": base.name,
-            "task": inventory.task,
-            "score": scored.name,
-            "higher_is_better": scored.sign > 0,
-            "method": method,
-            "signal_method": witness,
-            "seeds": numbers,
-            "sources": pool,
-            "harm": [h.model_dump(mode="json") for h in base.scenario.harm if h.site in pool],
-            "family": design.family,
-            "targets": entries,
-            "transfer": matrix,
-            **signals.against_distance(results, entries, matrix, scored.sign),
-            "warnings": signals.warnings(results),
-            "signal_runs": len(results),
-            "generated": inventory.generated,
-            "notes": notes,
-        },
-        (trial for each in questions for trial in each.witnesses),
+    summary = Study(
+        format=FORMAT,
+        version=version("fedmdmn"),
+        name=base.name,
+        task=inventory.task,
+        score=scored.name,
+        higher_is_better=scored.sign > 0,
+        method=method,
+        signal_method=witness,
+        seeds=numbers,
+        sources=list(pool),
+        harm=[Fault(**h.model_dump(mode="json")) for h in base.scenario.harm if h.site in pool],
+        family=design.family,
+        targets=entries,
+        transfer=matrix,
+        distances=(far := signals.distances(results)),
+        correlations=signals.correlations(far, entries, matrix, scored.sign),
+        warnings=signals.warnings(results),
+        signal_runs=len(results),
+        generated=inventory.generated,
+        notes=notes,
+        failed=batch.failed(),
+        representative_run=batch.first_finished(t for each in questions for t in each.witnesses),
     )
     return batch.conclude(summary, study_tables.write, report)

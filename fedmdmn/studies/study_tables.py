@@ -7,14 +7,20 @@ from fedmdmn.errors import listing
 from fedmdmn.folders import Folder
 from fedmdmn.predictions import write_csv
 from fedmdmn.reports.words import DOSES, VERDICTS, correlated, counted
+from fedmdmn.results.study import (
+    Agreement,
+    EffectKey,
+    Estimate,
+    StudiedSource,
+    StudiedTarget,
+    Study,
+)
 from fedmdmn.studies import markup
 from fedmdmn.studies.markup import Table, figure, span
 from fedmdmn.studies.signals import SUSPECT
 from fedmdmn.tasks import score_named
-from fedmdmn.values import Json
 
 Captioned = tuple[str, Table]
-_MEASURES = ("spearman", "auc", "auc_planted")
 _TESTED = ("p", "smallest_visible")
 _HEADINGS = {
     "effects": [
@@ -22,7 +28,7 @@ _HEADINGS = {
         *("shapley", "shapley_low", "shapley_high", *SUSPECT, *_TESTED),
         *("brier_effect", "brier_low", "brier_high", "brier_verdict"),
     ],
-    "agreement": ["target", "signal", *_MEASURES],
+    "agreement": ["target", "signal", *Agreement.model_fields],
     "transfer": ["source", "target", "score", "low", "high", "distance"],
     "dose": ["target", "site", "kind", "strength", "score", "low", "high"],
     "dose_curves": [
@@ -33,129 +39,132 @@ _HEADINGS = {
 }
 
 
-def _mean(estimate: Json | None, signed: bool = False) -> str:
-    return figure(estimate["mean"], signed=signed) if estimate else ""
+def _mean(estimate: Estimate | None, signed: bool = False) -> str:
+    return figure(estimate.mean, signed=signed) if estimate else ""
 
 
-def _worst_first(entry: Json) -> Json:
-    sources = entry["sources"]
-    order = sorted(sources, key=lambda site: (sources[site]["effect"] or {"mean": 0})["mean"])
-    return {site: sources[site] for site in order}
+def _worst_first(entry: StudiedTarget) -> list[tuple[str, StudiedSource]]:
+    return sorted(entry.sources.items(), key=lambda pair: e.mean if (e := pair[1].effect) else 0)
 
 
-def _effects(entry: Json, key: str) -> Table:
+def _effects(entry: StudiedTarget, key: EffectKey) -> Table:
     table = [["source", "effect", "95% interval", "verdict", "smallest visible"]]
-    for site, own in _worst_first(entry).items():
-        if found := own.get(key):
-            word = "" if key == "shapley" else VERDICTS[own[key.replace("effect", "verdict")]]
-            cells = [span(found["interval"]), word, figure(found["smallest_visible"])]
+    for site, own in _worst_first(entry):
+        found, verdict = own.judged(key)
+        if found:
+            word = VERDICTS[verdict] if verdict else ""
+            cells = [span(found.interval), word, figure(found.smallest_visible)]
             table.append([site, _mean(found, signed=True), *cells])
     return table
 
 
-def of_target(study: Json, target: str) -> Iterator[Captioned]:
-    entry, score = study["targets"][target], score_named(study["score"]).brief
+def _starred(source: StudiedSource | None, key: EffectKey) -> str:
+    found, verdict = source.judged(key) if source else (None, None)
+    return _mean(found, signed=True) + "*" * (verdict in ("helpful", "harmful"))
+
+
+def of_target(study: Study, target: str) -> Iterator[Captioned]:
+    entry, score = study.targets[target], score_named(study.score).brief
     yield (
-        f"{target}: {score} {_mean(entry['score'])} with every source, by {study['method']}. An "
+        f"{target}: {score} {_mean(entry.score)} with every source, by {study.method}. An "
         "effect above zero means that the source helps.",
         _effects(entry, "effect"),
     )
     yield f"{target}: calibration, as the fall in the Brier score.", _effects(entry, "brier_effect")
     yield f"{target}: Shapley values.", _effects(entry, "shapley")
     told = [
-        [site, *(figure(own["signals"][signal], 2) for signal in SUSPECT)]
-        for site, own in _worst_first(entry).items()
+        [site, *(figure(own.signals[signal], 2) for signal in SUSPECT)]
+        for site, own in _worst_first(entry)
     ]
     yield (
-        f"{target}: signals that use none of its labels, from {study['signal_method']}.",
+        f"{target}: signals that use none of its labels, from {study.signal_method}.",
         [["source", "likeness", "distance", "error", "conflict", "trained weight"], *told],
     )
     agreement = [["signal", "Spearman with harm", "AUC, harmful", "AUC, planted"]]
-    for signal, agreed in entry["agreement"].items():
-        if any(cells := [figure(agreed[measure], 2) for measure in _MEASURES]):
+    for signal, agreed in entry.agreement.items():
+        if any(cells := [figure(measure, 2) for measure in agreed.measures]):
             agreement.append([signal.replace("matching", "likeness").replace("_", " "), *cells])
     yield f"{target}: how well each signal picked out harm.", agreement
-    steps = enumerate(entry["nearest"] or (), 1)
-    nearest = [[str(count), step["added"], _mean(step["score"])] for count, step in steps]
+    steps = enumerate(entry.nearest or (), 1)
+    nearest = [[str(count), step.added, _mean(step.score)] for count, step in steps]
     yield f"{target}: sources added, nearest first.", [["sources", "added", score], *nearest]
-    for harm in entry["dose"] or ():
-        for dose, curves in harm["curves"].items():
+    for harm in entry.dose or ():
+        for dose, curves in harm.curves.items():
             rows = [
-                [f"{points[0][dose]:g}", *(_mean(point["score"]) for point in points)]
+                [f"{points[0].dose:g}", *(_mean(point.score) for point in points)]
                 for points in zip(*curves.values(), strict=True)
             ]
-            caption = f"{target}: {score} against {DOSES[dose].format(**harm)}."
+            caption = f"{target}: {score} against {DOSES[dose].format(**dict(harm))}."
             yield caption, [[dose, *curves], *rows]
 
 
-def matrices(study: Json) -> Iterator[Captioned]:
+def matrices(study: Study) -> Iterator[Captioned]:
     """Sources by targets."""
-    score, scored = score_named(study["score"]).brief, study["targets"]
-    scored = {target: entry["sources"] for target, entry in scored.items() if entry["score"]}
-    for key, words in (("", score), ("brier_", "the Brier score")) if len(scored) > 1 else ():
+    score = score_named(study.score).brief
+    scored = {target: entry.sources for target, entry in study.targets.items() if entry.score}
+    kinds: dict[EffectKey, str] = {"effect": score, "brier_effect": "the Brier score"}
+    for key, words in kinds.items() if len(scored) > 1 else ():
         rows = []
-        for site in study["sources"]:
-            own = [sources.get(site, {}) for sources in scored.values()]
-            stars = ["*" * (each.get(f"{key}verdict") in ("helpful", "harmful")) for each in own]
-            cells = [_mean(each.get(f"{key}effect"), signed=True) for each in own]
-            rows += [[site, *map(str.__add__, cells, stars)]] * any(cells)
+        for site in study.sources:
+            cells = [_starred(sources.get(site), key) for sources in scored.values()]
+            rows += [[site, *cells]] * any(cells)
         caption = f"Each source's effect on {words} at each target. Above zero it helps."
         yield f"{caption} A star marks a verdict.", [["source", *scored], *rows]
-    if matrix := study["transfer"]:
+    if matrix := study.transfer:
         sites = list(dict.fromkeys([*matrix, *(site for row in matrix.values() for site in row)]))
         rows = [[source, *(_mean(row.get(s)) for s in sites)] for source, row in matrix.items()]
         yield f"Each source alone: its {score} at every other site.", [["source", *sites], *rows]
 
 
-def remarks(study: Json) -> Iterator[str]:
-    if any(entry["score"] and entry["score"]["interval"] for entry in study["targets"].values()):
+def remarks(study: Study) -> Iterator[str]:
+    if any(entry.score and entry.score.interval for entry in study.targets.values()):
         yield (
-            f"Intervals allow for {counted(len(study['seeds']), 'seed')} and for the target's "
-            f"rows, and hold together for all {counted(study['family'], 'effect')}. An effect of "
+            f"Intervals allow for {counted(len(study.seeds), 'seed')} and for the target's "
+            f"rows, and hold together for all {counted(study.family or 0, 'effect')}. An effect of "
             "the smallest visible size would get a verdict four times in five."
         )
     yield from map(" ".join, correlated(study))
-    yield from study["notes"]
-    if study["generated"]:
-        yield f"Generated data: {listing(study['generated'], 6)}."
+    yield from study.notes
+    if study.generated:
+        yield f"Generated data: {listing(study.generated, 6)}."
 
 
-def _numbers(estimate: Json | None) -> list[float | None]:
-    return [estimate["mean"], *(estimate["interval"] or [None] * 2)] if estimate else [None] * 3
+def _numbers(estimate: Estimate | None) -> list[float | None]:
+    return [estimate.mean, *(estimate.interval or (None, None))] if estimate else [None] * 3
 
 
-def _lines(study: Json) -> Iterator[tuple[str, list[Any]]]:
+def _lines(study: Study) -> Iterator[tuple[str, list[Any]]]:
     """Each with the name of its CSV file."""
-    for target, entry in study["targets"].items():
-        for source, own in entry["sources"].items():
-            cells = [*_numbers(own["effect"]), own["verdict"], *_numbers(own["shapley"])]
-            cells += [*map(own["signals"].get, SUSPECT), *map((own["effect"] or {}).get, _TESTED)]
-            cells += [*_numbers(own.get("brier_effect")), own.get("brier_verdict")]
+    for target, entry in study.targets.items():
+        for source, own in entry.sources.items():
+            cells: list[Any] = [*_numbers(own.effect), own.verdict, *_numbers(own.shapley)]
+            cells += [*map(own.signals.get, SUSPECT), *map(dict(own.effect or ()).get, _TESTED)]
+            cells += [*_numbers(own.brier_effect), own.brier_verdict]
             yield "effects", [target, source, *cells]
-        for signal, agreed in entry["agreement"].items():
-            yield "agreement", [target, signal, *map(agreed.get, _MEASURES)]
-        for harm in entry["dose"] or ():
-            where = [target, harm["site"], harm["kind"]]
-            for point in harm["points"]:
-                yield "dose", [*where, point["strength"], *_numbers(point["score"])]
-            for dose, curves in harm["curves"].items():
+        for signal, agreed in entry.agreement.items():
+            yield "agreement", [target, signal, *agreed.measures]
+        for harm in entry.dose or ():
+            where = [target, harm.site, harm.kind]
+            for point in harm.points:
+                yield "dose", [*where, point.strength, *_numbers(point.score)]
+            for dose, curves in harm.curves.items():
                 for method, point in ((m, p) for m, points in curves.items() for p in points):
-                    cells = [*_numbers(point["score"]), *_numbers(point["harm"])]
-                    yield "dose_curves", [*where, dose, method, point[dose], *cells]
-        for count, step in enumerate(entry["nearest"] or (), 1):
-            yield "nearest", [target, count, step["added"], *_numbers(step["score"])]
-    for source, scores in (study["transfer"] or {}).items():
-        far = study["distances"].get(source, {})
+                    cells = [*_numbers(point.score), *_numbers(point.harm)]
+                    yield "dose_curves", [*where, dose, method, point.dose, *cells]
+        for count, step in enumerate(entry.nearest or (), 1):
+            yield "nearest", [target, count, step.added, *_numbers(step.score)]
+    for source, scores in (study.transfer or {}).items():
+        far = study.distances.get(source, {})
         for site, score in scores.items():
             yield "transfer", [source, site, *_numbers(score), far.get(site)]
 
 
-def write(folder: Folder, study: Json) -> None:
+def write(folder: Folder, study: Study) -> None:
     rows: dict[str, list[list[Any]]] = {}
     for name, line in _lines(study):
         rows.setdefault(name, [_HEADINGS[name]]).append(line)
     for name, lines in rows.items():
         write_csv(folder.file(f"{name}.csv"), lines)
-    tables = [*matrices(study), *(t for name in study["targets"] for t in of_target(study, name))]
+    tables = [*matrices(study), *(t for name in study.targets for t in of_target(study, name))]
     parts = [part for caption, table in tables if table[1:] for part in (caption, table)]
     markup.write(folder, "study", [*parts, *remarks(study)])

@@ -12,6 +12,10 @@ from pydantic import Field, TypeAdapter
 from fedmdmn.errors import Notice, UserError, suggestion
 from fedmdmn.lazy import Tensor
 from fedmdmn.names import fold
+from fedmdmn.results.run import (
+    Result,
+)
+from fedmdmn.results.sites import SiteScores
 from fedmdmn.scenario import Settings
 from fedmdmn.tasks import TaskName, task_class
 from fedmdmn.values import Floats, Ints, Json
@@ -103,9 +107,9 @@ class Task(ABC):
         """Those that these labels have. The first leads."""
         return self.SCORES
 
-    def scores_in(self, entry: Json) -> list[Score]:
+    def scores_in(self, entry: SiteScores) -> list[Score]:
         """Those that a site's entry has. A result of an earlier release lacks some."""
-        return [score for score in self.scores if score.name in entry]
+        return [score for score in self.scores if score.name in entry.scores]
 
     @staticmethod
     @abstractmethod
@@ -212,9 +216,9 @@ def task_of(labels: Labels) -> Task:
     return task_class(labels.task)(labels)
 
 
-def task_in(result: Json) -> Task:
+def task_in(result: Result) -> Task:
     """A run's task, as far as its result tells: enough to speak of its scores."""
-    known = {key: result[key] for key in Labels.model_fields if key in result}
+    known = result.model_dump(include={"task", "classes", "positive", "threshold"})
     return task_of(Labels(**known))
 
 

@@ -9,6 +9,10 @@ from PIL import Image
 import fedmdmn
 from fedmdmn import UserError
 from fedmdmn.reports.pages.run import _next_steps
+from fedmdmn.results.run import (
+    RunResult,
+)
+from fedmdmn.results.sites import Target
 
 
 def page(folder):
@@ -77,7 +81,7 @@ def test_names_stay_text_in_the_figures_and_the_graphml(awkward, awkward_names):
     [
         (None, "Name the folder of a finished run"),
         ('{"format": 1, "si', "not as fedmdmn wrote it"),
-        ('{"format": 1}', "not as fedmdmn wrote it"),
+        ('{"format": 1}', "version: Field required"),
         ('{"format": 2}', "Upgrade fedmdmn"),
     ],
 )
@@ -91,5 +95,7 @@ def test_a_folder_without_sound_results_is_refused(tmp_path, content, message):
 
 @pytest.mark.parametrize("scored", [0, 5])
 def test_without_target_labels_the_suggested_comparison_leaves_each_site_out(scored):
-    result = {"method": "mdmn", "sources": {}, "targets": {"t": {"scored": scored}}}
+    result = RunResult.model_construct(
+        method="mdmn", sources={}, targets={"t": Target(n=5, scored=scored)}
+    )
     assert ("--targets all" in repr(list(_next_steps(result)))) == (not scored)

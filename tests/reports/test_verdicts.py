@@ -1,8 +1,13 @@
 import numpy as np
 import pytest
 
+from fedmdmn.errors import Notice
 from fedmdmn.reports.figures.intervals import Gain, Scale
 from fedmdmn.reports.pages import verdicts
+from fedmdmn.results.run import (
+    RunResult,
+)
+from fedmdmn.results.sites import Target
 from fedmdmn.tasks.task import Labels, task_of
 
 CLASSES = ["ill", "well", "unseen"]
@@ -17,7 +22,7 @@ THREE = task_for((1, 0, 0))
 
 
 def entry_of(task, y, predicted):
-    return {"n": len(y), "scored": len(y), **task.score(y, predicted, None)}
+    return Target(n=len(y), scored=len(y), **task.score(y, predicted, None))
 
 
 def classified(confusion, sources_commonest):
@@ -86,7 +91,7 @@ def test_in_regression_less_error_is_better(error, tone):
 
 
 def test_an_unlabelled_target_gets_no_verdict():
-    entry = {"n": 9, "scored": 0, "predicted_shares": [0.25, 0.75], "bound": {"source_error": 0.1}}
+    entry = Target(n=9, predicted_shares=[0.25, 0.75], bound={"source_error": 0.1})
     finding = verdicts.target_finding("t", entry, task_for((0.5, 0.5)))
     assert "has no labels" in finding.headline
     assert "“well” for 75%" in finding.detail
@@ -96,18 +101,18 @@ def test_an_unlabelled_target_gets_no_verdict():
 def test_of_many_targets_the_worst_is_named():
     targets = {f"t{i}": classified([[90, 10], [20, 80]], 0) for i in range(5)}
     targets["last"] = classified([[20, 80], [80, 20]], 0)
-    result = {"targets": targets, "task": "classification", "classes": CLASSES}
+    result = RunResult.model_construct(targets=targets, task="classification", classes=CLASSES)
     count, worst = verdicts.target_findings(result)
     assert "at 5 of 6 targets" in count.headline
     assert worst.headline.startswith("At last,")
 
 
 def test_sources_are_cleared_only_if_the_guard_looked():
-    result = {"warnings": [], "source_weights": {"a": 1.0, "b": 0.0}}
+    result = RunResult.model_construct(warnings=[], source_weights={"a": 1.0, "b": 0.0})
     assert "does not test" in verdicts.hurting(result).headline
-    result["label_conflict"] = {"a": 0.1, "b": 0.9}
+    result.label_conflict = {"a": 0.1, "b": 0.9}
     assert "No source's labels" in verdicts.hurting(result).headline
-    result["warnings"] = [{"site": "b", "kind": "label-conflict"}]
+    result.warnings = [Notice("b", "label-conflict", "")]
     assert "labels at b disagree" in verdicts.hurting(result).headline
 
 

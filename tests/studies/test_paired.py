@@ -25,20 +25,20 @@ def drawn(rng, seeds, by_seed, by_rows, by_both, truth=0.0):
 
 def test_where_only_seeds_differ_it_is_students_test_over_seeds():
     found, exact = effect(table_of([[4, 4], [5, 5], [7, 7]])), stats.ttest_1samp([4, 5, 7], 0)
-    assert found["p"] == pytest.approx(exact.pvalue)
-    assert found["interval"] == pytest.approx([*exact.confidence_interval()])
+    assert found.p == pytest.approx(exact.pvalue)
+    assert found.interval == pytest.approx([*exact.confidence_interval()])
 
 
 def test_seeds_that_agree_exactly_do_not_hide_the_doubt_about_the_rows():
     parts = [3, -1, 4, -2, 2]
     found = effect(table_of([parts] * 9))
-    assert found["interval"] == pytest.approx([*stats.ttest_1samp(parts, 0).confidence_interval()])
+    assert found.interval == pytest.approx([*stats.ttest_1samp(parts, 0).confidence_interval()])
     assert verdict(found) == "unclear"
 
 
 def test_a_family_is_corrected_for_its_size():
     table = table_of([[4, 4], [5, 5], [7, 7]])
-    assert effect(table, 3)["p"] == pytest.approx(3 * effect(table)["p"])
+    assert effect(table, 3).p == pytest.approx(3 * effect(table).p)
     assert [verdict(effect(table, family)) for family in (1, 3)] == ["helpful", "unclear"]
 
 
@@ -57,8 +57,8 @@ def test_a_verdict_needs_an_interval_that_excludes_zero(values, word):
 
 
 def test_without_the_rows_part_there_is_no_interval_and_a_score_stays_in_its_bounds():
-    assert effect(np.array([[4.0], [5], [6]]))["interval"] is None
-    assert estimate(table_of([[0.9] * 2, [1] * 2]), (0, 1))["interval"][1] == 1
+    assert effect(np.array([[4.0], [5], [6]])).interval is None
+    assert estimate(table_of([[0.9] * 2, [1] * 2]), (0, 1)).interval[1] == 1
 
 
 @pytest.mark.parametrize("noise", [(1, 0, 0.1), (0, 1, 0), (0.5, 1, 1), (1, 1, 1), (0, 0, 1)])
@@ -73,6 +73,6 @@ def test_with_no_effect_at_most_one_study_in_twenty_reports_any(noise):
 
 def test_an_effect_of_the_smallest_visible_size_is_seen_about_four_times_in_five():
     rng, noise = np.random.default_rng(0), (5, 0.5, 1, 1)
-    least = np.median([effect(drawn(rng, *noise), 4)["smallest_visible"] for _ in range(100)])
+    least = np.median([effect(drawn(rng, *noise), 4).smallest_visible for _ in range(100)])
     seen = [verdict(effect(drawn(rng, *noise, least), 4)) == "helpful" for _ in range(300)]
     assert 0.7 < np.mean(seen) < 0.9

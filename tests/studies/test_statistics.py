@@ -3,6 +3,9 @@ from math import nan, sqrt
 import numpy as np
 import pytest
 
+from fedmdmn.results.study import (
+    StudiedSource,
+)
 from fedmdmn.studies import signals
 from fedmdmn.studies.ranking import standings
 from fedmdmn.studies.statistics import auc, interval, mantel, spearman
@@ -14,7 +17,8 @@ def table(sign=1, unranked=(), **scores):
     """Scores by target and seed, which no part of the rows moves."""
     arrays = {method: np.array(rows, dtype=float) for method, rows in scores.items()}
     arrays = {method: np.dstack([a, 0 * a, 0 * a]) for method, a in arrays.items()}
-    return standings(arrays, "abc"[: len(arrays["fedavg"])], sign, unranked)
+    found = standings(arrays, "abc"[: len(arrays["fedavg"])], sign, unranked)
+    return {method: standing.plain() for method, standing in found.items()}
 
 
 def test_the_interval_is_students():
@@ -78,8 +82,8 @@ def test_transfer_that_falls_with_distance_is_told_from_transfer_that_does_not()
     places = rng.normal(size=7)
     far, hardness = abs(places[:, None] - places), rng.normal(size=7)
     found = mantel(far, 9 * hardness - far)
-    assert found["spearman"] == pytest.approx(-1) and found["p"] < 0.01
-    assert mantel(far, rng.normal(size=(7, 7)))["p"] > 0.05
+    assert found.spearman == pytest.approx(-1) and found.p < 0.01
+    assert mantel(far, rng.normal(size=(7, 7))).p > 0.05
     assert mantel(far[:3, :3], far[:3, :3]) is mantel(0 * far, far) is None
 
 
@@ -87,14 +91,15 @@ def test_a_signal_agrees_when_it_suspects_the_harmful_source():
     def source(effect, word, weight, distance):
         told = {"matching_weight": weight, "distance": distance}
         blank = {"source_error": None, "label_conflict": None, "trained_weight": None}
-        return {"effect": {"mean": effect}, "verdict": word, "signals": told | blank}
+        measured = {"mean": effect, "interval": None}
+        return StudiedSource(effect=measured, verdict=word, shapley=None, signals=told | blank)
 
     sources = {
         "a": source(-2, "harmful", 0.1, 1),
         "b": source(0, "unclear", 0.3, 2),
         "c": source(1, "helpful", 0.6, 3),
     }
-    found = signals.agreement(sources, planted={"b"})
+    found = {name: own.plain() for name, own in signals.agreement(sources, planted={"b"}).items()}
     assert found["matching_weight"] == pytest.approx({"spearman": 1, "auc": 1, "auc_planted": 0.5})
     assert found["distance"] == pytest.approx({"spearman": -1, "auc": 0, "auc_planted": 0.5})
     assert set(found["label_conflict"].values()) == {None}

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from federations import change
+from second_release import STORED
 
 import fedmdmn
 from fedmdmn import UserError
@@ -28,7 +29,7 @@ def study(tmp_path):
 def additive(monkeypatch):
     """Stands in for training: each source adds a known amount to the score, as does each seed."""
     worth, distance = {"bad": -0.2, "near": 0.1, "far": 0.0}, {"bad": 2, "near": 1, "far": 3}
-    runs = []
+    runs, template = [], json.loads((STORED / "mdmn/result.json").read_bytes())
 
     def make(fitter, out, trial):
         resolved, scenario = trial.resolved, trial.resolved.scenario
@@ -37,16 +38,18 @@ def additive(monkeypatch):
         dose = {"bad": 0} | {harm.site: harm.strength for harm in scenario.harm}
         score = 0.5 + scenario.seed / 100 + sum(worth[s] * dose.get(s, 1) for s in sources)
         entry = {
+            "n": 80,
             "auc": score,
             "mae": 1 - score,
             "brier": None,
             "trivial": {"auc": 0.5 + scenario.seed / 100},
             "bound": {"source_error": 0.1, "distance": 2},
         }
-        result = {
+        result = template | {
+            "run": trial.title,
             "task": scenario.data["task"],
             "targets": dict.fromkeys(scenario.targets, entry),
-            "sources": {site: {"accuracy": 0.9, "mae": 0.1} for site in sources},
+            "sources": {site: {"n": 80, "accuracy": 0.9, "mae": 0.1} for site in sources},
             "distances": dict.fromkeys(scenario.targets, distance),
             "matching_weights": dict.fromkeys(scenario.targets, dict.fromkeys(worth, 1 / 3)),
             "trained_weights": dict.fromkeys(scenario.targets, dict.fromkeys(worth, 1 / 3)),

@@ -11,6 +11,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from fedmdmn.reports.figures.canvas import Canvas, legend, line_style, panel
 from fedmdmn.reports.page import Picture
 from fedmdmn.reports.words import short
+from fedmdmn.results.run import (
+    RunResult,
+)
 from fedmdmn.tasks import score_named
 from fedmdmn.tasks.task import task_in
 from fedmdmn.values import Json
@@ -45,20 +48,20 @@ def _lines(axes: Axes, rounds: Sequence[int], lines: Mapping[str, Sequence[float
         legend(axes, handles, names)
 
 
-def _are_matching_weights(logged: object, result: Json) -> bool:
-    shape = (len(result["sites"]),)
+def _are_matching_weights(logged: object, result: RunResult) -> bool:
+    shape = (len(result.sites),)
     return isinstance(logged, dict) and all(
-        np.shape(logged.get(t, ())) == shape for t in result["targets"]
+        np.shape(logged.get(t, ())) == shape for t in result.targets
     )
 
 
-def weight_courses(result: Json, metrics: list[Json], canvas: Canvas) -> Iterator[Picture]:
+def weight_courses(result: RunResult, metrics: list[Json], canvas: Canvas) -> Iterator[Picture]:
     # A plug-in method may log something else under the same name.
     lines = [line for line in metrics if _are_matching_weights(line.get("weights"), result)]
     lines = lines[:: -max(1, len(lines) // MOST_POINTS)][::-1]
-    for number, target in enumerate(list(result["targets"])[:MOST_TARGETS] if lines else (), 1):
+    for number, target in enumerate(list(result.targets)[:MOST_TARGETS] if lines else (), 1):
         course = np.array([line["weights"][target] for line in lines]).T
-        by_site = {result["sites"][i]: course[i] for i in np.argsort(-course.mean(axis=1))}
+        by_site = {result.sites[i]: course[i] for i in np.argsort(-course.mean(axis=1))}
         del by_site[target]
         figure, axes = _over_rounds(5.6, "matching weight")
         _lines(axes, [line["round"] for line in lines], by_site)
@@ -86,7 +89,7 @@ _CRITIC = (
 )
 
 
-def learning_curves(result: Json, metrics: list[Json], canvas: Canvas) -> Iterator[Picture]:
+def learning_curves(result: RunResult, metrics: list[Json], canvas: Canvas) -> Iterator[Picture]:
     for key, (what, caption) in _LOSSES.items():
         points = [
             (line["round"], line[key]) for line in metrics if isinstance(line.get(key), float)
@@ -105,7 +108,7 @@ def learning_curves(result: Json, metrics: list[Json], canvas: Canvas) -> Iterat
         if "score" in first
     }
     if scores:
-        shown = score_named("accuracy") if result["classes"] else task_in(result).scores[0]
+        shown = score_named("accuracy") if result.classes else task_in(result).scores[0]
         figure, axes = _over_rounds(5.6, shown.words)
         worst_first = sorted(scores, key=lambda site: shown.sign * scores[site][-1])
         _lines(axes, list(checks), {site: scores[site] for site in worst_first})

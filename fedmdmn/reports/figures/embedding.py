@@ -13,13 +13,15 @@ from fedmdmn.reports.figures.canvas import MARKERS, Canvas, legend
 from fedmdmn.reports.figures.graph import Graph
 from fedmdmn.reports.page import COLOURS, Block
 from fedmdmn.reports.words import joined
-from fedmdmn.values import Json
+from fedmdmn.results.run import (
+    RunResult,
+)
 
 MOST_KINDS = 12
 Array = NDArray[Any]
 
 
-def embedding(result: Json, graph: Graph, canvas: Canvas) -> Iterator[Block]:
+def embedding(result: RunResult, graph: Graph, canvas: Canvas) -> Iterator[Block]:
     path = canvas.folder / "embedding.npz"
     if not path.is_file():
         return
@@ -37,14 +39,14 @@ def embedding(result: Json, graph: Graph, canvas: Canvas) -> Iterator[Block]:
     yield canvas.picture("embedding-by-site", figure, caption)
 
     figure, panels = _pair()
-    if classes := result["classes"]:
+    if classes := result.classes:
         _by_kind(panels, points, label.astype(int), classes)
     else:
         for axes, xy in zip(panels, points.values(), strict=True):
             marks = axes.scatter(xy[:, 0], xy[:, 1], 9, label, cmap="viridis", linewidths=0)
         figure.colorbar(marks, cax=panels[1].inset_axes((1.04, 0.2, 0.04, 0.6)), label="label")
     caption = "By label: the true one at a source, and the final model's prediction at a target."
-    if result["task"] == "survival":
+    if result.task == "survival":
         caption = "By the final model's prediction: a higher one means an earlier event."
     yield canvas.picture("embedding-by-class", figure, caption)
 

@@ -10,7 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedmdmn.reports.words import visible
-from fedmdmn.values import Json
+from fedmdmn.results.run import (
+    RunResult,
+)
 
 Weights = Mapping[str, Mapping[str, float]]
 
@@ -37,9 +39,9 @@ class Graph:
     """Empty, like `errors`, for a run of the first release."""
 
     @classmethod
-    def of(cls, result: Json) -> "Graph":
-        measured = (result.get(key, {}) for key in ("distances", "distance_errors", "noise_floors"))
-        return cls(result["matching_weights"], list(result["targets"]), *measured)
+    def of(cls, result: RunResult) -> "Graph":
+        measured = result.distances, result.distance_errors, result.noise_floors
+        return cls(result.matching_weights, list(result.targets), *measured)
 
     def told_apart(self, site: str, other: str) -> bool:
         return not self.floors or self.distances[site][other] > self.floors[site][other]

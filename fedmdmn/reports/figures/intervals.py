@@ -10,8 +10,10 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from fedmdmn.reports.figures.canvas import MARKERS, legend, line_style, panel
 from fedmdmn.reports.page import COLOURS, Tone
 from fedmdmn.reports.words import VERDICTS, amount, short
+from fedmdmn.results.study import (
+    Estimate,
+)
 from fedmdmn.tasks import score_named
-from fedmdmn.values import Json
 
 MOST_ROWS = 50
 _MARKS: dict[Tone, tuple[str, str]] = {
@@ -110,14 +112,16 @@ def forest(
 
 
 def bands(
-    x: Sequence[float], lines: Mapping[str, Sequence[Json | None]], scale: Scale, width: float
+    x: Sequence[float], lines: Mapping[str, Sequence[Estimate | None]], scale: Scale, width: float
 ) -> tuple[Figure, Axes]:
     """Estimates along `x`, with their intervals. One that is missing leaves a gap."""
     figure, axes = panel(width, 2.0)
     nan, handles = float("nan"), []
     for number, estimates in enumerate(lines.values()):
-        means = [nan if not e or e["mean"] is None else e["mean"] for e in estimates]
-        lows, highs = zip(*((e and e["interval"]) or (nan, nan) for e in estimates), strict=True)
+        means = [e.mean if e else nan for e in estimates]
+        lows, highs = zip(
+            *(e.interval if e and e.interval else (nan, nan) for e in estimates), strict=True
+        )
         style, marker = line_style(number), MARKERS[number % len(MARKERS)]
         axes.fill_between(x, lows, highs, color=style["color"], alpha=0.15, linewidth=0)
         handles += axes.plot(x, means, marker=marker, markersize=4, **style)

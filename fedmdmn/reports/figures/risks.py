@@ -9,23 +9,19 @@ from fedmdmn.reports.figures.canvas import GREY, MARKERS, Canvas, legend, line_s
 from fedmdmn.reports.figures.curves import MOST_TARGETS
 from fedmdmn.reports.page import COLOURS, Picture, Table
 from fedmdmn.reports.words import counted, short
-from fedmdmn.values import Json
+from fedmdmn.results.run import (
+    RunResult,
+)
 
 _RISK_GROUPS = (["all"], ["lower risk", "higher risk"], ["low risk", "middle risk", "high risk"])
 
 
-def _targets_with(result: Json, key: str) -> Iterator[tuple[int, str, list[Json]]]:
-    found = [(name, entry[key]) for name, entry in result["targets"].items() if entry.get(key)]
-    for number, (name, parts) in enumerate(found[:MOST_TARGETS], 1):
-        yield number, name, parts
-
-
-def calibration_plots(result: Json, canvas: Canvas) -> Iterator[Picture]:
-    for number, name, bins in _targets_with(result, "calibration"):
-        event = result.get("positive", result["classes"][1])
-        expected, observed, ends = (
-            np.array([each[key] for each in bins]) for key in ("expected", "observed", "interval")
-        )
+def calibration_plots(result: RunResult, canvas: Canvas) -> Iterator[Picture]:
+    binned = [(name, own.calibration) for name, own in result.targets.items() if own.calibration]
+    for number, (name, bins) in enumerate(binned[:MOST_TARGETS], 1):
+        event = result.positive or result.classes[1]
+        expected, observed = np.array([(each.expected, each.observed) for each in bins]).T
+        ends = np.array([each.interval for each in bins])
         top = min(1.0, 1.05 * max(expected.max(), ends.max()))
         figure, axes = panel(2.8, 2.8)
         axes.plot([0, top], [0, top], color=GREY, linestyle="--", linewidth=1)
@@ -44,13 +40,14 @@ def calibration_plots(result: Json, canvas: Canvas) -> Iterator[Picture]:
         )
 
 
-def survival_curves(result: Json, canvas: Canvas) -> Iterator[Picture | Table]:
-    for number, name, curves in _targets_with(result, "curves"):
-        if not (times := [point["time"] for point in max((c["at"] for c in curves), key=len)]):
+def survival_curves(result: RunResult, canvas: Canvas) -> Iterator[Picture | Table]:
+    followed = [(name, own.curves) for name, own in result.targets.items() if own.curves]
+    for number, (name, curves) in enumerate(followed[:MOST_TARGETS], 1):
+        if not (times := [point.time for point in max((c.at for c in curves), key=len)]):
             continue
         (figure, axes), handles, names = panel(4.2, 2.6), [], _RISK_GROUPS[len(curves) - 1]
         for i, curve in enumerate(curves):
-            points = [(p["time"], p["survival"], *p["interval"]) for p in curve["at"]]
+            points = [(p.time, p.survival, *p.interval) for p in curve.at]
             time, survival, low, high = np.array([(0, 1, 1, 1), *points]).T
             style = line_style(i)
             axes.fill_between(time, low, high, color=style["color"], alpha=0.15, linewidth=0)
@@ -71,9 +68,9 @@ def survival_curves(result: Json, canvas: Canvas) -> Iterator[Picture | Table]:
             [
                 (
                     group,
-                    *(f"{curve[key]:,}" for key in ("rows", "events")),
-                    *(f"{point['at_risk']:,}" for point in curve["at"]),
-                    *[""] * (len(times) - len(curve["at"])),
+                    *(f"{count:,}" for count in (curve.rows, curve.events)),
+                    *(f"{point.at_risk:,}" for point in curve.at),
+                    *[""] * (len(times) - len(curve.at)),
                 )
                 for group, curve in zip(names, curves, strict=True)
             ],

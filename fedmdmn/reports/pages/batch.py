@@ -1,5 +1,6 @@
 """What the reports of a comparison and of a study share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from fedmdmn.reports.figures.canvas import Canvas
@@ -10,33 +11,39 @@ from fedmdmn.reports.pages import verdicts
 from fedmdmn.reports.pages.ledger import ledger
 from fedmdmn.reports.pages.relations import likeness, relations
 from fedmdmn.reports.pages.run import confusions
-from fedmdmn.reports.saved import metrics_of, result_under, scenario_of
+from fedmdmn.reports.saved import harm_of, metrics_of, result_under, scenario_of
 from fedmdmn.reports.words import joined
-from fedmdmn.values import Json
+from fedmdmn.results.batch import BatchSummary
+from fedmdmn.results.run import (
+    RunResult,
+)
+from fedmdmn.results.study import (
+    Fault,
+)
 
 
 @dataclass(frozen=True)
 class Shared:
     cautions: list[str]
     warnings: list[str]
-    result: Json = field(default_factory=dict)
+    result: RunResult | None = None
     """That of the representative run, which the rest is drawn from."""
     findings: list[Finding] = field(default_factory=list)
     sections: dict[str, list[Block]] = field(default_factory=dict)
 
 
-def shared(saved: Json, canvas: Canvas) -> Shared:
-    run = saved["representative_run"]
-    result = result_under(canvas.folder, run)
+def shared(saved: BatchSummary, canvas: Canvas, harm: Sequence[Fault] = ()) -> Shared:
+    run = saved.representative_run or ""
+    result = result_under(canvas.folder, run) if run else None
     scenario = scenario_of(canvas.folder / run) if result else {}
-    cautions = verdicts.generated_caution(saved["generated"], result.get("sites", ()))
-    cautions += verdicts.harm_caution(saved.get("harm") or scenario.get("harm", ()))
-    warnings = [f"A run failed ({f['run']}): {f['message']}" for f in saved["failed"]]
+    cautions = verdicts.generated_caution(saved.generated, result.sites if result else ())
+    cautions += verdicts.harm_caution(harm or harm_of(scenario))
+    warnings = [f"A run failed ({f.run}): {f.message}" for f in saved.failed]
     if not result:
         return Shared(cautions, warnings)
     graph = Graph.of(result)
     metrics = metrics_of(canvas.folder / run)
-    which = f"{result['method']} for {joined(result['targets'])}, seed {result['seed']}"
+    which = f"{result.method} for {joined(result.targets)}, seed {result.seed}"
     sections: dict[str, list[Block]] = {
         "Which sites are alike": relations(graph, canvas),
         "One run in detail": [
@@ -45,6 +52,6 @@ def shared(saved: Json, canvas: Canvas) -> Shared:
             *learning_curves(result, metrics, canvas),
             *weight_courses(result, metrics, canvas),
         ],
-        "What left each site in that run": ledger(result["sent"], scenario.get("allow")),
+        "What left each site in that run": ledger(result.sent, scenario.get("allow")),
     }
     return Shared(cautions, warnings, result, likeness(graph), sections)

@@ -1,6 +1,6 @@
 """The report of a comparison of methods."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from statistics import fmean
 
 from fedmdmn.reports import words
@@ -11,7 +11,14 @@ from fedmdmn.reports.pages.batch import shared
 from fedmdmn.reports.pages.verdicts import guess
 from fedmdmn.reports.saved import result_under
 from fedmdmn.reports.words import counted, joined
-from fedmdmn.values import Json
+from fedmdmn.results.comparison import (
+    Cell,
+    Comparison,
+    Difference,
+)
+from fedmdmn.results.run import (
+    RunResult,
+)
 
 _WORDS: dict[Tone, str] = {"bad": "worse", "plain": "unclear", "good": "better"}
 _AGAINST = {"good": "Better than", "plain": "Not clearly different from", "bad": "Worse than"}
@@ -22,35 +29,35 @@ _PAIRS = {
 }
 
 
-def comparison_page(saved: Json, canvas: Canvas) -> Page:
+def comparison_page(saved: Comparison, canvas: Canvas) -> Page:
     return _Comparison(saved, canvas).page()
 
 
 class _Comparison:
-    def __init__(self, saved: Json, canvas: Canvas) -> None:
-        self.saved, self.canvas, self.scale = saved, canvas, Scale(saved["score"])
-        self.methods: Json = saved["methods"]
-        self.baseline, self.sign = saved["baseline"], 1 if saved["higher_is_better"] else -1
-        fair = [n for n, m in self.methods.items() if not m["reference"] and m["mean"] is not None]
-        self.within = _PAIRS["rows" if saved.get("resampled") else "seed"]
-        self.ranked = sorted(fair, key=lambda name: -self.sign * self.methods[name]["mean"])
+    def __init__(self, saved: Comparison, canvas: Canvas) -> None:
+        self.saved, self.canvas, self.scale = saved, canvas, Scale(saved.score)
+        self.methods = saved.methods
+        self.baseline, self.sign = saved.baseline, saved.sign
+        self.within = _PAIRS["rows" if saved.resampled else "seed"]
+        fair = {n: m.mean for n, m in self.methods.items() if not (m.reference or m.mean is None)}
+        self.ranked = sorted(fair, key=lambda name: -self.sign * fair[name])
 
     def page(self) -> Page:
         saved, common = self.saved, shared(self.saved, self.canvas)
         references = [
-            f"{name} is a reference only: {method['reference']}."
+            f"{name} is a reference only: {method.reference}."
             for name, method in self.methods.items()
-            if method["reference"]
+            if method.reference
         ]
-        where = joined(saved["targets"]) if len(saved["targets"]) < 3 else "a new site"
-        raised = [w["message"] for w in common.result.get("warnings", ())]
+        where = joined(saved.targets) if len(saved.targets) < 3 else "a new site"
+        raised = [w.message for w in common.result.warnings] if common.result else []
         return Page(
             title=f"Which method works best at {where}?",
             subtitle=(
                 f"A comparison of {counted(len(self.methods), 'method')} over "
-                f"{counted(len(saved['targets']), 'target')} (where the model is to be used) "
-                f"and {counted(len(saved['seeds']), 'seed')}. {self.baseline} learns from the "
-                f"sources without adapting to the target. fedmdmn {saved['version']}."
+                f"{counted(len(saved.targets), 'target')} (where the model is to be used) "
+                f"and {counted(len(saved.seeds), 'seed')}. {self.baseline} learns from the "
+                f"sources without adapting to the target. fedmdmn {saved.version}."
             ),
             cautions=common.cautions + references,
             findings=[
@@ -68,16 +75,16 @@ class _Comparison:
             },
         )
 
-    def _gains(self, entries: Json) -> dict[str, Gain]:
+    def _gains(self, entries: Mapping[str, Difference]) -> dict[str, Gain]:
         gains = {
-            name: Gain(entry["difference"], entry["interval"])
+            name: Gain(entry.difference, entry.interval)
             for name, entry in entries.items()
-            if entry["difference"] is not None
+            if entry.difference is not None
         }
         return {name: gain if self.sign > 0 else gain.reversed() for name, gain in gains.items()}
 
     def _named(self, method: str) -> str:
-        return method + " (reference)" * bool(self.methods[method]["reference"])
+        return method + " (reference)" * bool(self.methods[method].reference)
 
     def _score(self, value: float | None) -> str:
         return words.score(self.scale.key, value)
@@ -89,7 +96,7 @@ class _Comparison:
         if not rivals:
             yield Finding(f"No federated method could be set against {base}.")
             return
-        best, targets = rivals[0], self.saved["targets"]
+        best, targets = rivals[0], self.saved.targets
         gain, method = gains[best], self.methods[best]
         headline = {
             "good": f"{best} does better than {base}, which does not adapt.",
@@ -97,14 +104,14 @@ class _Comparison:
             "bad": f"{best} does worse than {base}, which does not adapt.",
         }[gain.tone]
         if not gain.interval:
-            few = "One run each is" if len(self.saved["seeds"]) == 1 else "The scored rows are"
+            few = "One run each is" if len(self.saved.seeds) == 1 else "The scored rows are"
             headline = f"{few} too few to tell {best} from {base}."
         said = [
-            f"On average, its {self.scale.words} is {self._score(method['mean'])} against "
-            f"{self._score(self.methods[base]['mean'])}: {self.scale.said(gain)}."
+            f"On average, its {self.scale.words} is {self._score(method.mean)} against "
+            f"{self._score(self.methods[base].mean)}: {self.scale.said(gain)}."
         ]
         if len(targets) > 1:
-            each = self._gains(method["targets"])
+            each = self._gains(method.targets)
             worse = sorted((t for t in each if each[t].mean < 0), key=lambda t: each[t].mean)
             where = f": {joined(worse, 5)}" if worse else ""
             said.append(f"It scored worse at {len(worse)} of {len(targets)} targets{where}.")
@@ -118,8 +125,8 @@ class _Comparison:
     def _against_linear(self) -> Iterator[Finding]:
         """Whether the best network earns its keep."""
         best = next((name for name in self.ranked if name != "linear"), None)
-        entry = self.methods[best].get("against_linear") if best else None
-        if entry and entry["interval"]:
+        entry = self.methods[best].against_linear if best else None
+        if entry and entry.interval:
             gain = self._gains({"": entry})[""]
             yield Finding(
                 f"{best} is {_AGAINST[gain.tone].lower()} a linear model.",
@@ -127,30 +134,31 @@ class _Comparison:
                 gain.tone,
             )
 
-    def _results(self, entry: Json) -> Iterator[Json]:
-        return filter(None, (result_under(self.canvas.folder, run) for run in entry["runs"]))
+    def _results(self, entry: Cell) -> Iterator[RunResult]:
+        return filter(None, (result_under(self.canvas.folder, run) for run in entry.runs))
 
     def _against_guess(self) -> Iterator[Finding]:
         """The best method's mean at each target, against the trivial predictor's."""
         if not self.ranked:
             return
         best, key = self.ranked[0], self.scale.key
-        entries = {t: e for t, e in self.methods[best]["targets"].items() if e["mean"] is not None}
+        cells = self.methods[best].targets
+        means = {target: cell.mean for target, cell in cells.items() if cell.mean is not None}
         guesses = {}
-        for target, entry in entries.items():
-            found = [guess(result["targets"][target], key) for result in self._results(entry)]
-            if not found:
+        for target in means:
+            found = [guess(result.targets[target], key) for result in self._results(cells[target])]
+            if not (values := [value for _, value in found if value is not None]):
                 return
-            what, guesses[target] = found[0][0], fmean(value for _, value in found)
-        lost = [t for t in guesses if self.sign * (entries[t]["mean"] - guesses[t]) <= 1e-9]
-        where = "every target" if len(entries) > 1 else joined(entries)
+            what, guesses[target] = found[0][0], fmean(values)
+        lost = [t for t in guesses if self.sign * (means[t] - guesses[t]) <= 1e-9]
+        where = "every target" if len(means) > 1 else joined(means)
         yield Finding(
             f"{best} does no better than a simple guess at {joined(lost, 5)}."
             if lost
             else f"{best} scores better than a simple guess at {where}.",
             f"{what} would score "
             f"{self._score(fmean(guesses.values()))}, against {best}'s "
-            f"{self._score(self.methods[best]['mean'])}.",
+            f"{self._score(self.methods[best].mean)}.",
             "bad" if lost else "plain",
         )
 
@@ -162,9 +170,9 @@ class _Comparison:
                 "methods",
                 forest(named, scale, _WORDS, f"Against {self.baseline}"),
                 f"Right of the line is better than {self.baseline}. Bars are 95% intervals. "
-                + (_PAIRS["target"] if self.saved["paired_by"] == "target" else self.within),
+                + (_PAIRS["target"] if self.saved.paired_by == "target" else self.within),
             )
-        beside = [key for key in words.CALIBRATION if key in self.methods[self.baseline]]
+        beside = [key for key in words.CALIBRATION if key in self.methods[self.baseline].scores]
         yield Table(
             (
                 "method",
@@ -178,28 +186,28 @@ class _Comparison:
             [
                 (
                     self._named(name),
-                    self._score(method["mean"]),
+                    self._score(method.mean),
                     scale.number(gains[name].mean) if name in gains else "",
                     scale.span(gains[name]) if name in gains else "",
-                    *(words.score(key, method[key]) for key in beside),
-                    "" if method["worse"] is None else str(method["worse"]),
-                    "" if method["rank"] is None else f"{method['rank']:.1f}",
+                    *(words.score(key, method.scores[key]) for key in beside),
+                    "" if method.worse is None else str(method.worse),
+                    "" if method.rank is None else f"{method.rank:.1f}",
                 )
                 for name, method in self.methods.items()
             ],
             "Means over seeds, then over targets. Rank is the mean place; 1 is best."
             + f" {words.CALIBRATED}" * bool(beside),
         )
-        if self.saved["grid"]:
-            yield f"{joined(self.saved['grid'])}: chosen by the rule {self.saved['select']}."
-        yield from self.saved["notes"]
+        if self.saved.grid:
+            yield f"{joined(self.saved.grid)}: chosen by the rule {self.saved.select}."
+        yield from self.saved.notes
 
     def _by_target(self) -> Iterator[Block]:
-        targets = self.saved["targets"]
+        targets = self.saved.targets
         if len(targets) < 2:
             return
         for number, (name, method) in enumerate(self.methods.items()):
-            if gains := self._gains(method["targets"]):
+            if gains := self._gains(method.targets):
                 yield self.canvas.picture(
                     f"change-{number}",
                     forest(gains, self.scale, _WORDS, words.short(self._named(name), 40)),
@@ -209,7 +217,7 @@ class _Comparison:
         yield Table(
             ("target", *map(self._named, self.methods)),
             [
-                (t, *(self._score(m["targets"][t]["mean"]) for m in self.methods.values()))
+                (t, *(self._score(m.targets[t].mean) for m in self.methods.values()))
                 for t in targets
             ],
             f"Mean {self.scale.words} over seeds.",
@@ -218,8 +226,10 @@ class _Comparison:
     def _sent(self) -> Table:
         rows = []
         for name, method in self.methods.items():
-            first = next((r for t in method["targets"].values() for r in self._results(t)), {})
-            kinds = dict.fromkeys(k for site in first.get("sent", {}).values() for k in site)
-            total = "" if method["bytes"] is None else words.size(method["bytes"])
+            first = next((r for t in method.targets.values() for r in self._results(t)), None)
+            kinds = dict.fromkeys(
+                kind for site in (first.sent.values() if first else ()) for kind in site
+            )
+            total = "" if method.bytes is None else words.size(method.bytes)
             rows.append((self._named(name), total, ", ".join(kinds)))
         return Table(("method", "a run, all sites", "kinds"), rows)

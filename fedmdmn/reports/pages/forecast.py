@@ -8,19 +8,24 @@ from fedmdmn.reports import outlook
 from fedmdmn.reports.figures.canvas import Canvas
 from fedmdmn.reports.figures.rehearsals import rehearsal_forest
 from fedmdmn.reports.page import Block, Table
+from fedmdmn.results.run import (
+    Result,
+)
 from fedmdmn.tasks.task import task_in
-from fedmdmn.values import Json
 
 _MOST_DRAWN = 12
 
 
-def _candidates(result: Json) -> Table:
+def _candidates(result: Result) -> Table:
     lead, found = task_in(result).scores[0], defaultdict(list)
-    for rehearsal in result["rehearsals"]:
-        if rehearsal["in_choice"] and lead.name in rehearsal:
-            found[rehearsal["variant"], rehearsal["lopsided"]].append(rehearsal[lead.name])
+    for rehearsal in result.rehearsals:
+        if rehearsal.in_choice and (value := rehearsal.scores.get(lead.name)) is not None:
+            found[rehearsal.variant, rehearsal.lopsided].append(value)
     rows = [
-        (variant, *(lead.written(mean(v)) if (v := found[variant, s]) else "" for s in (0, 1)))
+        (
+            variant,
+            *(lead.written(mean(v)) if (v := found[variant, s]) else "" for s in (False, True)),
+        )
         for variant in dict.fromkeys(variant for variant, _ in list(found))
     ]
     return Table(
@@ -31,7 +36,7 @@ def _candidates(result: Json) -> Table:
     )
 
 
-def forecast_blocks(result: Json, canvas: Canvas) -> Iterator[Block]:
+def forecast_blocks(result: Result, canvas: Canvas) -> Iterator[Block]:
     task, rehearsals = task_in(result), outlook.behind_forecast(result)
     yield from outlook.forecast_table(result)
     drawn = dict(list(outlook.forecast_targets(result).items())[:_MOST_DRAWN])
@@ -45,5 +50,5 @@ def forecast_blocks(result: Json, canvas: Canvas) -> Iterator[Block]:
                 "model was fitted without its labels. Its rows are in brackets, and its line is "
                 "the 90% range that chance alone gives. The thick line is the forecast's range.",
             )
-    if "chosen" in result and result["rehearsals"]:
+    if result.chosen and result.rehearsals:
         yield _candidates(result)

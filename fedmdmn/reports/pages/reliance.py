@@ -6,7 +6,9 @@ from fedmdmn.reports.figures.canvas import Canvas, panel
 from fedmdmn.reports.figures.curves import MOST_TARGETS
 from fedmdmn.reports.page import COLOURS, Block
 from fedmdmn.reports.words import joined, short, weight
-from fedmdmn.values import Json
+from fedmdmn.results.run import (
+    RunResult,
+)
 
 MOST_BARS = 20
 _KINDS = {
@@ -16,9 +18,9 @@ _KINDS = {
 }
 
 
-def reliance(result: Json, canvas: Canvas) -> Iterator[Block]:
+def reliance(result: RunResult, canvas: Canvas) -> Iterator[Block]:
     """Nothing for a lone source, or for a run of the first release."""
-    trained = result.get("trained_weights", {}) if len(result["sources"]) > 1 else {}
+    trained = result.trained_weights if len(result.sources) > 1 else {}
     distinct: dict[tuple[float, ...], list[str]] = {}
     for target, weights in trained.items():
         distinct.setdefault(tuple(weights.values()), []).append(target)
@@ -35,6 +37,6 @@ def reliance(result: Json, canvas: Canvas) -> Iterator[Block]:
         yield canvas.picture(
             f"trained-weights-{number}",
             figure,
-            f"The weights that trained the model: {_KINDS[result['trained_by']]}, averaged over "
+            f"The weights that trained the model: {_KINDS[result.trained_by]}, averaged over "
             f"the rounds.{cut} A large weight shows reliance, not benefit; a study measures that.",
         )

@@ -17,35 +17,37 @@ from fedmdmn.reports.pages.forecast import forecast_blocks
 from fedmdmn.reports.pages.ledger import ledger
 from fedmdmn.reports.pages.relations import likeness, relations
 from fedmdmn.reports.pages.reliance import reliance
-from fedmdmn.reports.saved import metrics_of, scenario_of
+from fedmdmn.reports.saved import harm_of, metrics_of, scenario_of
 from fedmdmn.reports.words import counted, joined, short
+from fedmdmn.results.run import (
+    RunResult,
+)
 from fedmdmn.tasks import score_named, task_class
 from fedmdmn.tasks.task import task_in
-from fedmdmn.values import Json
 
 
-def run_page(result: Json, canvas: Canvas) -> Page:
+def run_page(result: RunResult, canvas: Canvas) -> Page:
     metrics, scenario = metrics_of(canvas.folder), scenario_of(canvas.folder)
     graph = Graph.of(result)
-    cautions = verdicts.generated_caution(result["generated"], result["sites"])
-    cautions += verdicts.harm_caution(scenario.get("harm", ()))
-    if result["reference"]:
-        cautions.append(f"{result['method']} is a reference only: {result['reference']}.")
+    cautions = verdicts.generated_caution(result.generated, result.sites)
+    cautions += verdicts.harm_caution(harm_of(scenario))
+    if result.reference:
+        cautions.append(f"{result.method} is a reference only: {result.reference}.")
     findings = [*outlook.outlook(result), *verdicts.target_findings(result)]
     findings += [*outlook.shifts(result), *likeness(graph)]
-    if len(result["sources"]) > 1:
+    if len(result.sources) > 1:
         findings.append(verdicts.hurting(result))
     return Page(
-        title=f"Does the model work at {joined(result['targets'], 3)}?",
+        title=f"Does the model work at {joined(result.targets, 3)}?",
         subtitle=(
-            f"One run of {result['method']} on {counted(len(result['sources']), 'source')} (sites "
-            f"whose labels it learns from) for {counted(len(result['targets']), 'target')} (where "
-            f"it is to be used). {counted(result['rounds'], 'round')}, seed {result['seed']}, "
-            f"fedmdmn {result['version']}."
+            f"One run of {result.method} on {counted(len(result.sources), 'source')} (sites "
+            f"whose labels it learns from) for {counted(len(result.targets), 'target')} (where "
+            f"it is to be used). {counted(result.rounds, 'round')}, seed {result.seed}, "
+            f"fedmdmn {result.version}."
         ),
         cautions=cautions,
         findings=findings,
-        warnings=[warning["message"] for warning in result["warnings"]],
+        warnings=[warning.message for warning in result.warnings],
         sections={
             "What to expect": list(forecast_blocks(result, canvas)),
             "Columns that differ": list(outlook.shift_table(result)),
@@ -63,14 +65,14 @@ def run_page(result: Json, canvas: Canvas) -> Page:
                 *weight_courses(result, metrics, canvas),
             ],
             "How the model sees the rows": list(embedding(result, graph, canvas)),
-            "What left each site": ledger(result["sent"], scenario.get("allow")),
+            "What left each site": ledger(result.sent, scenario.get("allow")),
             "What one run cannot say": list(_next_steps(result)),
         },
     )
 
 
-def _scores(result: Json) -> Iterator[Block]:
-    scored = {name: entry for name, entry in result["targets"].items() if entry["scored"]}
+def _scores(result: RunResult) -> Iterator[Block]:
+    scored = {name: entry for name, entry in result.targets.items() if entry.scored}
     if not scored:
         return
     yield Table(
@@ -79,35 +81,35 @@ def _scores(result: Json) -> Iterator[Block]:
             (
                 name,
                 score_named(key).words,
-                words.score(key, entry[key]),
-                words.span(key, entry["intervals"][key]) or entry["undefined"].get(key, ""),
-                "" if entry["trivial"][key] is None else words.score(key, entry["trivial"][key]),
+                words.score(key, entry.scores[key]),
+                words.span(key, entry.intervals[key]) or entry.undefined.get(key, ""),
+                "" if entry.trivial[key] is None else words.score(key, entry.trivial[key]),
             )
             for name, entry in scored.items()
             for key in (score.name for score in task_in(result).scores_in(entry))
         ],
-        f"The simple guess is always {task_class(result['task']).trivial}. "
+        f"The simple guess is always {task_class(result.task).trivial}. "
         "Intervals allow for which rows were scored, not for chance in training.",
     )
-    if seen := [name for name, entry in scored.items() if entry["scored_rows_were_adapted_to"]]:
+    if seen := [name for name, entry in scored.items() if entry.scored_rows_were_adapted_to]:
         yield (
             f"The rows scored at {joined(seen)} were also open to the method during training"
-            + ("" if result["reference"] else ", without their labels")
+            + ("" if result.reference else ", without their labels")
             + ". Scores on new rows may be lower."
         )
 
 
-def _adaptation(result: Json) -> Iterator[Block]:
-    if own := result.get("own_models"):
+def _adaptation(result: RunResult) -> Iterator[Block]:
+    if own := result.own_models:
         yield (
             f"{joined(own)} {'has' if len(own) == 1 else 'each have'} a model that other sites do "
             "not share. New rows get it if they name the site, or if the run has no other target."
         )
-    if checked := result.get("adaptation"):
+    if checked := result.adaptation:
         yield Table(
             ("target", "adaptation kept", "agreement", "coherence"),
             [
-                (name, f"{e['kept']:.0%}", f"{e['agreement']:.2f}", f"{e['coherence']:.2f}")
+                (name, f"{e.kept:.0%}", f"{e.agreement:.2f}", f"{e.coherence:.2f}")
                 for name, e in checked.items()
             ],
             "An unadapted model was trained too, and a target falls back towards it if either "
@@ -117,14 +119,14 @@ def _adaptation(result: Json) -> Iterator[Block]:
         )
 
 
-def confusions(result: Json, canvas: Canvas) -> Iterator[Picture]:
-    targets = [(name, e) for name, e in result["targets"].items() if np.any(e.get("confusion"))]
+def confusions(result: RunResult, canvas: Canvas) -> Iterator[Picture]:
+    targets = [(name, e) for name, e in result.targets.items() if np.any(e.confusion)]
     for number, (name, entry) in enumerate(targets[:MOST_TARGETS], 1):
-        counts = np.array(entry["confusion"])
+        counts = np.array(entry.confusion)
         totals = counts.sum(axis=1, keepdims=True)
         figure, axes = heat_map(
             counts / totals.clip(min=1),
-            [short(c) for c in result["classes"]],
+            [short(c) for c in result.classes],
             [[f"{count:,}" if count else "" for count in row] for row in counts],
             "share of the true class",
             top=1,
@@ -138,38 +140,38 @@ def confusions(result: Json, canvas: Canvas) -> Iterator[Picture]:
         )
 
 
-def _sources(result: Json) -> Table:
+def _sources(result: RunResult) -> Table:
     key = task_in(result).scores[0].name
-    sources, first = result["sources"], next(iter(result["targets"]))
-    trained = result.get("trained_weights", {}).get(first)
+    sources, first = result.sources, next(iter(result.targets))
+    trained = result.trained_weights.get(first)
     columns: dict[str, list[str]] = {
         "source": list(sources),
-        "rows": [f"{entry['n']:,}" for entry in sources.values()],
+        "rows": [f"{entry.n:,}" for entry in sources.values()],
         f"likeness to {short(first)}": [
-            words.weight(result["matching_weights"][first][site]) for site in sources
+            words.weight(result.matching_weights[first][site]) for site in sources
         ],
         "trained weight": [words.weight(trained[site]) for site in sources if trained],
-        "share of the labels": [f"{result['source_weights'][site]:.1%}" for site in sources],
-        score_named(key).words: [words.score(key, entry[key]) for entry in sources.values()],
-        "rows scored": [f"{entry['scored']:,}" for entry in sources.values()],
+        "share of the labels": [f"{result.source_weights[site]:.1%}" for site in sources],
+        score_named(key).words: [words.score(key, entry.scores[key]) for entry in sources.values()],
+        "rows scored": [f"{entry.scored:,}" for entry in sources.values()],
     }
     caption = (
         "Share of the labels is the source's final share of the labelled loss. Scores are on rows "
         "kept out of training."
     )
-    if conflict := result.get("label_conflict"):
+    if conflict := result.label_conflict:
         columns["label conflict"] = [f"{conflict[s]:.2f}" if s in conflict else "" for s in sources]
         caption += " Label conflict runs from 0 (agrees with the other sources) to 1."
     columns = {heading: cells for heading, cells in columns.items() if cells}
     return Table(list(columns), list(zip(*columns.values(), strict=True)), caption)
 
 
-def _next_steps(result: Json) -> Iterator[Block]:
-    if result["method"] != "fedavg":
+def _next_steps(result: RunResult) -> Iterator[Block]:
+    if result.method != "fedavg":
         yield "For each site's change against fedavg, which does not adapt, over several seeds:"
-        command = f"fedmdmn compare SCENARIO --methods fedavg,{result['method']} --seeds 5"
-        scored = any(entry["scored"] for entry in result["targets"].values())
+        command = f"fedmdmn compare SCENARIO --methods fedavg,{result.method} --seeds 5"
+        scored = any(entry.scored for entry in result.targets.values())
         yield Command(command if scored else f"{command} --targets all")
-    if len(result["sources"]) > 1:
+    if len(result.sources) > 1:
         yield "For which source helps and which hurts:"
         yield Command("fedmdmn study SCENARIO")

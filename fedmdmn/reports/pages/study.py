@@ -10,8 +10,15 @@ from fedmdmn.reports.page import Block, Finding, Page, Table
 from fedmdmn.reports.pages import study_pictures, verdicts
 from fedmdmn.reports.pages.batch import shared
 from fedmdmn.reports.words import correlated, counted, joined, short
+from fedmdmn.results.run import (
+    RunResult,
+)
+from fedmdmn.results.study import (
+    EffectKey,
+    StudiedTarget,
+    Study,
+)
 from fedmdmn.tasks import score_named
-from fedmdmn.values import Json
 
 MOST_TARGETS = 4
 """Targets past these get their tables but no figures, and then one finding covers them all."""
@@ -24,16 +31,17 @@ _SIGNALS = {
 }
 
 
-def study_page(saved: Json, canvas: Canvas) -> Page:
+def study_page(saved: Study, canvas: Canvas) -> Page:
     return _Study(saved, canvas).page()
 
 
-def _gains(target: Json, key: str) -> dict[str, Gain]:
-    return {
-        site: Gain(entry[key]["mean"], entry[key]["interval"])
-        for site, entry in target["sources"].items()
-        if entry.get(key) and entry[key]["mean"] is not None
-    }
+def _gains(target: StudiedTarget, key: EffectKey) -> dict[str, Gain]:
+    return {site: Gain(own.mean, own.interval) for site, own in target.effects(key).items()}
+
+
+def _least_visible(target: StudiedTarget) -> dict[str, float]:
+    effects = target.effects("effect")
+    return {site: own.smallest_visible for site, own in effects.items() if own.smallest_visible}
 
 
 def _figure(value: float | None) -> str:
@@ -41,15 +49,15 @@ def _figure(value: float | None) -> str:
 
 
 class _Study:
-    def __init__(self, saved: Json, canvas: Canvas) -> None:
-        self.saved, self.canvas, self.scale = saved, canvas, Scale(saved["score"])
-        self.targets: Json = saved["targets"]
-        self.scales = {"effect": self.scale, "brier_effect": Scale("brier")}
-        self.corrected = "family" in saved  # the first release's intervals were of seeds alone
+    def __init__(self, saved: Study, canvas: Canvas) -> None:
+        self.saved, self.canvas, self.scale = saved, canvas, Scale(saved.score)
+        self.targets = saved.targets
+        self.scales: dict[EffectKey, Scale] = {"effect": self.scale, "brier_effect": Scale("brier")}
+        self.corrected = saved.family is not None
 
     def page(self) -> Page:
-        saved, common = self.saved, shared(self.saved, self.canvas)
-        seeds, leading = len(saved["seeds"]), list(self.targets)[:MOST_TARGETS]
+        saved, common = self.saved, shared(self.saved, self.canvas, self.saved.harm)
+        seeds, leading = len(saved.seeds), list(self.targets)[:MOST_TARGETS]
         sections: dict[str, list[Block]] = {"Sources by targets": list(self._matrices())}
         for number, name in enumerate(self.targets, 1):
             pictures = self._pictures(name, number) if name in leading else ()
@@ -63,25 +71,25 @@ class _Study:
         if len(self.targets) > MOST_TARGETS:
             findings = [self._overview()]
         findings += [Finding(*said) for said in correlated(saved)]
-        runs = counted(saved.get("signal_runs", seeds), "run")
+        runs = counted(saved.signal_runs or seeds, "run")
         raised = [
-            f"With {saved['signal_method']}, in {w['seeds']} of {runs}: {w['message']}"
-            for w in saved["warnings"]
+            f"With {saved.signal_method}, in {w.seeds} of {runs}: {w.message}"
+            for w in saved.warnings
         ]
         return Page(
             title=f"Which source helps {joined(self.targets, 3)}, and which hurts?",
             subtitle=(
-                f"A study of {counted(len(saved['sources']), 'source')} (sites whose labels the "
+                f"A study of {counted(len(saved.sources), 'source')} (sites whose labels the "
                 f"model learns from), over {counted(seeds, 'seed')}. Effects "
-                f"are measured with {saved['method']}, and signals with {saved['signal_method']}. "
-                f"fedmdmn {saved['version']}."
+                f"are measured with {saved.method}, and signals with {saved.signal_method}. "
+                f"fedmdmn {saved.version}."
             ),
             cautions=common.cautions,
             findings=findings + common.findings,
             warnings=common.warnings + raised,
             sections={
                 **sections,
-                "Notes": saved["notes"],
+                "Notes": [*saved.notes],
                 **common.sections,
             },
         )
@@ -112,23 +120,25 @@ class _Study:
         worst = joined((f"{site} at {counted(count, 'target')}" for site, count in counts), 5)
         return Finding(f"Harm comes from {worst}.", " ".join(said), "bad")
 
-    def _findings(self, name: str, run: Json) -> Iterator[Finding]:
+    def _findings(self, name: str, run: RunResult | None) -> Iterator[Finding]:
         target, key = self.targets[name], self.scale.key
-        if not target["labelled"]:
+        if not target.labelled:
             yield self._suspicion(name)
             return
         yield self._effects(name)
         yield from self._calibration(name)
-        if not target["score"] or (mean := target["score"]["mean"]) is None:
+        if not target.score:
             return
+        mean = target.score.mean
         headline = (
             f"With every source, {score_named(key).words} at {name} is {words.score(key, mean)}"
         )
-        if name not in run.get("targets", ()):
+        scored = run.targets.get(name) if run else None
+        what, guess = verdicts.guess(scored, key) if scored else ("", None)
+        if guess is None:
             yield Finding(f"{headline}.")
             return
-        what, guess = verdicts.guess(run["targets"][name], key)
-        lost = (mean - guess if self.saved["higher_is_better"] else guess - mean) <= 1e-9
+        lost = self.saved.sign * (mean - guess) <= 1e-9
         yield Finding(
             headline + (", no better than a simple guess." if lost else "."),
             f"{what} would score {words.score(key, guess)}.",
@@ -141,7 +151,7 @@ class _Study:
             return Finding(f"No source's effect on {name} could be measured.")
         if not any(gain.interval for gain in gains.values()):
             cause, mend = "One seed is", "Use --seeds 5."
-            if len(self.saved["seeds"]) > 1:
+            if len(self.saved.seeds) > 1:
                 cause, mend = "The rows, groups, events or finished runs are", ""
             return Finding(f"{cause} too few to tell which source helps {name}.", mend)
         order = sorted(gains, key=lambda site: gains[site].mean)
@@ -150,14 +160,14 @@ class _Study:
             f"Without {s}, {self.scale.words} is {self.scale.said(gains[s].reversed())}."
             for s in harmful[:3]
         ]
-        if accused := verdicts.accused(self.saved["warnings"]):
+        if accused := verdicts.accused(self.saved.warnings):
             said.append(f"The labels at {joined(accused)} disagree with those at other sources.")
         if helpful:
             said.append(f"Helpful: {joined(reversed(helpful))}.")
         if unclear:
             said.append(f"Cannot tell: {joined(unclear)}.")
-            sources = self.targets[name]["sources"]
-            if least := [v for s in unclear if (v := sources[s]["effect"].get("smallest_visible"))]:
+            visible = _least_visible(self.targets[name])
+            if least := [visible[site] for site in unclear if site in visible]:
                 size = self.scale.number(max(least)) + " points" * self.scale.percent
                 said.append(f"An effect of {size} at any of these would most likely have shown.")
         if len(gains) >= 10 and (harmful or helpful) and not self.corrected:
@@ -182,7 +192,7 @@ class _Study:
             )
 
     def _suspicion(self, name: str) -> Finding:
-        accused = verdicts.accused(self.saved["warnings"])
+        accused = verdicts.accused(self.saved.warnings)
         return Finding(
             f"{name} has no labels, so neither its score nor any source's effect can be measured.",
             f"The labels at {joined(accused)} disagree with those at other sources: a reason to "
@@ -200,7 +210,7 @@ class _Study:
                 "Bars allow for chance in training and for the target's rows, and hold at 95% for "
                 "all of the study's effects together."
             )
-        captions = {
+        captions: dict[EffectKey, str] = {
             "effect": f"How much better {name} scores with each source than without it. Left of "
             f"the line, the source hurts. {bars}",
             "brier_effect": "The same for the Brier score, which also judges calibration.",
@@ -215,7 +225,7 @@ class _Study:
 
     def _tables(self, name: str) -> Iterator[Block]:
         target, scale = self.targets[name], self.scale
-        sources, gains = target["sources"], _gains(target, "effect")
+        sources, gains = target.sources, _gains(target, "effect")
         order = sorted(sources, key=lambda site: gains[site].mean if site in gains else 0)
         columns = {"source": order}
         if gains:
@@ -224,11 +234,12 @@ class _Study:
                 scale.label: [scale.number(gains[s].mean) if s in gains else "" for s in order],
                 "95% interval": [scale.span(gains[s]) if s in gains else "" for s in order],
             }
-        least = [(sources[s]["effect"] or {}).get("smallest_visible") for s in order]
-        if any(least):
-            columns["smallest visible"] = [scale.number(size) if size else "" for size in least]
+        if least := _least_visible(target):
+            columns["smallest visible"] = [
+                scale.number(least[site]) if site in least else "" for site in order
+            ]
         for key, signal in _SIGNALS.items():
-            if any(cells := [_figure(sources[s]["signals"].get(key)) for s in order]):
+            if any(cells := [_figure(sources[s].signals.get(key)) for s in order]):
                 columns[signal] = cells
         yield Table(
             list(columns),
@@ -237,9 +248,9 @@ class _Study:
             "conflict, is suspect. Likeness and distance cannot see a mistake in labels.",
         )
         agreement = [
-            (_SIGNALS[key], *(_figure(entry[k]) for k in ("spearman", "auc", "auc_planted")))
-            for key, entry in (target["agreement"] or {}).items()
-            if entry and any(value is not None for value in entry.values())
+            (_SIGNALS[key], *cells)
+            for key, own in target.agreement.items()
+            if any(cells := [*map(_figure, own.measures)])
         ]
         if agreement:
             yield Table(
@@ -248,11 +259,11 @@ class _Study:
                 "How well each signal picked out harm. 1 is perfect; chance gives a correlation "
                 "of 0 and an AUC of 0.5. A blank is undefined.",
             )
-        bound = target["bound"] or {}
-        if all(bound.get(term) is not None for term in ("source_error", "distance")):
+        bound = target.bound
+        if bound.source_error is not None and bound.distance is not None:
             yield (
                 f"Weighted by likeness to {name}, the sources' own error is "
-                f"{words.amount(bound['source_error'])} and their distance from it "
-                f"{words.amount(bound['distance'])}. These are two terms of a bound on its error; "
+                f"{words.amount(bound.source_error)} and their distance from it "
+                f"{words.amount(bound.distance)}. These are two terms of a bound on its error; "
                 "the third cannot be estimated, so their sum is no guarantee."
             )

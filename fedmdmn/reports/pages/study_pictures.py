@@ -10,43 +10,48 @@ from fedmdmn.reports.figures.heat import heat_map
 from fedmdmn.reports.figures.intervals import Gain, Scale, bands
 from fedmdmn.reports.page import Picture
 from fedmdmn.reports.words import DOSES, short
+from fedmdmn.results.study import (
+    Study,
+)
 from fedmdmn.tasks import score_named
-from fedmdmn.values import Json
 
 _AXES = {"strength": "strength of the fault", "sources": "sources with the fault"}
 
 
-def nearest(saved: Json, name: str, number: int, canvas: Canvas) -> Iterator[Picture]:
-    if not (steps := saved["targets"][name]["nearest"]):
+def nearest(saved: Study, name: str, number: int, canvas: Canvas) -> Iterator[Picture]:
+    if not (steps := saved.targets[name].nearest):
         return
-    counts, scale = range(1, len(steps) + 1), Scale(saved["score"])
-    figure, axes = bands(counts, {saved["method"]: [step["score"] for step in steps]}, scale, 6.4)
+    counts, scale = range(1, len(steps) + 1), Scale(saved.score)
+    figure, axes = bands(counts, {saved.method: [step.score for step in steps]}, scale, 6.4)
     axes.set(xlabel="sources, nearest first", ylabel=scale.words)
     if len(steps) <= 40:
-        added = [f"+ {short(step['added'])}" for step in steps]
+        added = [f"+ {short(step.added)}" for step in steps]
         axes.set_xticks(counts, added, rotation=90 * (sum(map(len, added)) > 60))
     caption = f"The score at {name} as sources are added. The band is a 95% interval."
     yield canvas.picture(f"nearest-{number}", figure, caption)
 
 
-def doses(saved: Json, name: str, number: int, canvas: Canvas) -> Iterator[Picture]:
+def doses(saved: Study, name: str, number: int, canvas: Canvas) -> Iterator[Picture]:
     """The first release stored one curve: the study's method's score against the strength."""
-    scale = Scale(saved["score"])
-    for which, harm in enumerate(saved["targets"][name]["dose"] or (), 1):
-        key, what = ("harm", "loss of") if "curves" in harm else ("score", "")
-        what = f"{'rise in' if what and not saved['higher_is_better'] else what} {scale.words}"
-        alone = {"strength": {saved["method"]: harm["points"]}}
-        for dose, curves in harm.get("curves", alone).items():
-            amounts = [point[dose] for point in next(iter(curves.values()))]
-            lines = {method: [point[key] for point in own] for method, own in curves.items()}
+    scale = Scale(saved.score)
+    for which, harm in enumerate(saved.targets[name].dose or (), 1):
+        what = "loss of" if harm.curves else ""
+        what = f"{'rise in' if what and not saved.higher_is_better else what} {scale.words}"
+        alone = {"strength": {saved.method: harm.points}}
+        for dose, curves in (harm.curves or alone).items():
+            amounts = [point.dose for point in next(iter(curves.values()))]
+            lines = {
+                method: [p.harm if harm.curves else p.score for p in own]
+                for method, own in curves.items()
+            }
             figure, axes = bands(amounts, lines, scale, 3.4)
-            title = harm["kind"] + f" at {short(harm['site'])}" * (dose == "strength")
+            title = harm.kind + f" at {short(harm.site)}" * (dose == "strength")
             axes.set(xticks=amounts, xlabel=_AXES[dose], ylabel=what.strip(), title=title)
             yield canvas.picture(
                 f"dose-{number}-{which}" + "-sources" * (dose == "sources"),
                 figure,
-                f"The {what.strip()} at {name} against {DOSES[dose].format(**harm)}. Bands are "
-                "95% intervals.",
+                f"The {what.strip()} at {name} against {DOSES[dose].format(**dict(harm))}. "
+                "Bands are 95% intervals.",
             )
 
 
@@ -80,15 +85,15 @@ def effects(gains: dict[str, dict[str, Gain]], scale: Scale, canvas: Canvas) -> 
     )
 
 
-def transfer(saved: Json, canvas: Canvas) -> Iterator[Picture]:
-    if not (matrix := saved["transfer"]):
+def transfer(saved: Study, canvas: Canvas) -> Iterator[Picture]:
+    if not (matrix := saved.transfer):
         return
     sites = list(dict.fromkeys([*matrix, *(site for row in matrix.values() for site in row)]))
-    means = [[(row.get(site) or {}).get("mean") for site in sites] for row in matrix.values()]
-    key, values = saved["score"], np.array(means, dtype=float)
+    means = [[own.mean if (own := row.get(s)) else None for s in sites] for row in matrix.values()]
+    key, values = saved.score, np.array(means, dtype=float)
     if np.isnan(values).all():
         return
-    marked = saved["targets"] if len(saved["targets"]) < len(sites) else ()
+    marked = saved.targets if len(saved.targets) < len(sites) else ()
     figure, axes = heat_map(
         values,
         [short(site) for site in matrix],

@@ -3,13 +3,22 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 
+from fedmdmn.errors import Notice
 from fedmdmn.reports.page import Finding, Tone
-from fedmdmn.reports.words import amount, counted, joined
+from fedmdmn.reports.words import amount, counted, joined, score
+from fedmdmn.results.run import (
+    Result,
+    RunResult,
+)
+from fedmdmn.results.sites import Measure, Target
+from fedmdmn.results.study import (
+    Fault,
+    RaisedWarning,
+)
 from fedmdmn.tasks import score_named
 from fedmdmn.tasks.classification import Classification
 from fedmdmn.tasks.survival import Survival
 from fedmdmn.tasks.task import Task, task_in
-from fedmdmn.values import Json
 
 MOST_TARGETS = 4
 _VERDICTS: dict[Tone, str] = {
@@ -37,98 +46,100 @@ def generated_caution(generated: Collection[str], sites: Collection[str]) -> lis
     return [f"{whose} is generated or altered by a program. Real sites may behave otherwise."]
 
 
-def harm_caution(harm: Collection[Json]) -> list[str]:
-    faults = joined(f"{fault['site']} ({fault['kind']})" for fault in harm)
+def harm_caution(harm: Collection[Fault]) -> list[str]:
+    faults = joined(f"{fault.site} ({fault.kind})" for fault in harm)
     return [f"This is an experiment: a fault was planted on purpose at {faults}."] if harm else []
 
 
-def guess(entry: Json, key: str) -> tuple[str, float]:
+def guess(entry: Target, key: str) -> tuple[str, float | None]:
     """The simple guess that is hardest to beat at a target, in words, and its score."""
     if key == "accuracy":
-        commonest = max(map(sum, entry["confusion"])) / entry["scored"]
+        commonest = max(map(sum, entry.confusion)) / entry.scored
         return "Always naming the target's commonest class", commonest
-    return f"Always {_GUESSES.get(key, 'naming one class')}", entry["trivial"][key]
+    return f"Always {_GUESSES.get(key, 'naming one class')}", entry.trivial.get(key)
 
 
-def _tone(entry: Json, key: str) -> Tone:
+def _tone(own: Measure, key: str) -> Tone:
     """Good only if the whole interval beats the trivial predictor."""
-    sign, trivial = score_named(key).sign, entry["trivial"][key]
-    if sign * entry[key] <= sign * trivial:
+    sign = score_named(key).sign
+    if own.trivial is None:
+        return "plain"
+    if sign * own.value <= sign * own.trivial:
         return "bad"
-    ends = entry["intervals"][key] or [trivial]
-    return "good" if all(sign * end > sign * trivial for end in ends) else "plain"
+    ends = own.interval or [own.trivial]
+    return "good" if all(sign * end > sign * own.trivial for end in ends) else "plain"
 
 
-def _interval(entry: Json, key: str, written: Callable[[float], str] = "{:.2f}".format) -> str:
-    ends = entry["intervals"][key]
-    return f" (95% interval {written(ends[0])} to {written(ends[1])})" if ends else ""
+def _interval(own: Measure, written: Callable[[float], str] = "{:.2f}".format) -> str:
+    return f" (95% interval {' to '.join(map(written, own.interval))})" if own.interval else ""
 
 
-def _miscalibration(entry: Json) -> str | None:
+def _said(own: Measure, written: Callable[[float], str] = "{:.2f}".format) -> str:
+    return written(own.value) + _interval(own, written)
+
+
+def _miscalibration(entry: Target) -> str | None:
     """What is wrong with the risks, if an interval leaves out the 1 of a calibrated model."""
     for key, (under, over) in {
         "observed_expected": ("too high", "too low"),
         "calibration_slope": ("too extreme", "too close together"),
     }.items():
-        low, high = entry["intervals"].get(key) or (1, 1)
+        low, high = entry.intervals.get(key) or (1, 1)
         if not low <= 1 <= high:
             return under if high < 1 else over
     return None
 
 
-def _on_risks(entry: Json, task: Classification) -> Iterator[str]:
+def _on_risks(entry: Target, task: Classification) -> Iterator[str]:
     """A result of the first release has the AUC alone."""
-    event, rows = task.labels.classes[task.positive], entry["scored"]
-    events = sum(entry["confusion"][task.positive])
+    event, rows = task.labels.classes[task.positive], entry.scored
+    events = sum(entry.confusion[task.positive])
     yield f"“{event}” is the label of {events:,} of its {counted(rows, 'scored row')}."
-    if entry["auc"] is not None:
-        yield f"The AUC is {entry['auc']:.2f}{_interval(entry, 'auc')}, where a guess gets 0.50."
-    if ratio := entry.get("observed_expected"):
+    if auc := entry.measure("auc"):
+        yield f"The AUC is {_said(auc)}, where a guess gets 0.50."
+    if (ratio := entry.measure("observed_expected")) and ratio.value:
         yield (
-            f"The model expected {amount(events / ratio)} such rows, so observed over expected is "
-            f"{ratio:.2f}{_interval(entry, 'observed_expected')}."
+            f"The model expected {amount(events / ratio.value)} such rows, so observed over "
+            f"expected is {_said(ratio)}."
         )
-    if (slope := entry.get("calibration_slope")) is not None:
-        interval = _interval(entry, "calibration_slope")
-        yield f"The calibration slope is {slope:.2f}{interval}; 1 is ideal for both."
+    if slope := entry.measure("calibration_slope"):
+        yield f"The calibration slope is {_said(slope)}; 1 is ideal for both."
     found = [
-        f"{key} is {entry[key]:.0%}{_interval(entry, key, '{:.0%}'.format)}"
+        f"{key} is {_said(own, '{:.0%}'.format)}"
         for key in ("sensitivity", "specificity")
-        if entry.get(key) is not None
+        if (own := entry.measure(key))
     ]
     if found:
         risk = 100 * (task.labels.threshold or 0.5)
         yield f"Predicting “{event}” from a risk of {risk:.3g}%, {joined(found)}."
 
 
-def _of_two_classes(name: str, entry: Json, task: Classification) -> Finding:
+def _of_two_classes(name: str, entry: Target, task: Classification) -> Finding:
     detail = " ".join(_on_risks(entry, task))
-    if entry["auc"] is None:
-        return Finding(f"At {name}, the AUC is not defined: {entry['undefined']['auc']}", detail)
-    tone, fault = _tone(entry, "auc"), _miscalibration(entry)
+    if not (auc := entry.measure("auc")):
+        return Finding(f"At {name}, the AUC is not defined: {entry.undefined['auc']}", detail)
+    tone, fault = _tone(auc, "auc"), _miscalibration(entry)
     if tone == "good" and fault:
         headline = f"ranks rows better than a simple guess, but its risks are {fault}"
         return Finding(f"At {name}, the model {headline}.", detail, "plain")
     return Finding(f"At {name}, the model {_VERDICTS[tone]}.", detail, tone)
 
 
-def _classified(name: str, entry: Json, classes: Sequence[str]) -> Finding:
-    tone, ends = _tone(entry, "accuracy"), entry["intervals"]["accuracy"]
-    interval = _interval(entry, "accuracy", "{:.0%}".format)
+def _classified(name: str, entry: Target, accuracy: Measure, classes: Sequence[str]) -> Finding:
+    tone, interval = _tone(accuracy, "accuracy"), _interval(accuracy, "{:.0%}".format)
     said = [
-        f"It was right for {entry['accuracy']:.0%} of {counted(entry['scored'], 'row')}{interval}. "
-        "Always naming the sources' commonest class would be right for "
-        f"{entry['trivial']['accuracy']:.0%}."
+        f"It was right for {accuracy.value:.0%} of {counted(entry.scored, 'row')}{interval}. "
+        f"Always naming the sources' commonest class would be right for {accuracy.trivial:.0%}."
     ]
-    totals = [sum(row) for row in entry["confusion"]]
-    found = {c: entry["confusion"][i][i] / totals[i] for i, c in enumerate(classes) if totals[i]}
-    commonest = max(totals) / entry["scored"]
-    if commonest > entry["trivial"]["accuracy"] + 1e-9:
+    totals = [sum(row) for row in entry.confusion]
+    found = {c: entry.confusion[i][i] / totals[i] for i, c in enumerate(classes) if totals[i]}
+    commonest = max(totals) / entry.scored
+    if commonest > (accuracy.trivial or 0) + 1e-9:
         said.append(
             f"Always naming this site's own commonest, “{classes[totals.index(max(totals))]}”, "
             f"would be right for {commonest:.0%}."
         )
-        if tone == "good" and ends[0] <= commonest:
+        if tone == "good" and accuracy.interval and accuracy.interval[0] <= commonest:
             tone = "plain"
     if len(found) > 3:
         worst = min(found, key=lambda c: found[c])
@@ -137,11 +148,11 @@ def _classified(name: str, entry: Json, classes: Sequence[str]) -> Finding:
         each = joined(f"{share:.0%} of the “{c}” rows" for c, share in found.items())
         said.append(f"It recognised {each}.")
     if tone != "good" and len(found) > 1:
-        ends = entry["intervals"]["balanced_accuracy"]
-        if ends and ends[0] > 1 / len(found):
+        balanced = entry.measure("balanced_accuracy")
+        if balanced and balanced.interval and balanced.interval[0] > 1 / len(found):
             said.append(
                 "Counting every class equally, it does beat guessing: "
-                f"{entry['balanced_accuracy']:.0%} against {1 / len(found):.0%}."
+                f"{balanced.value:.0%} against {1 / len(found):.0%}."
             )
             return Finding(
                 f"At {name}, the model tells the classes apart, but its accuracy "
@@ -152,38 +163,38 @@ def _classified(name: str, entry: Json, classes: Sequence[str]) -> Finding:
     return Finding(f"At {name}, the model {_VERDICTS[tone]}.", " ".join(said), tone)
 
 
-def _measured(name: str, entry: Json) -> Finding:
-    tone, interval = _tone(entry, "mae"), _interval(entry, "mae", amount)
+def _measured(name: str, entry: Target, error: Measure) -> Finding:
+    tone, interval = _tone(error, "mae"), _interval(error, amount)
     return Finding(
         f"At {name}, the model {_VERDICTS[tone]}.",
-        f"Over {counted(entry['scored'], 'row')}, its predictions were off by "
-        f"{amount(entry['mae'])} on average{interval}. Always predicting the sources' mean would "
-        f"be off by {amount(entry['trivial']['mae'])}.",
+        f"Over {counted(entry.scored, 'row')}, its predictions were off by "
+        f"{amount(error.value)} on average{interval}. Always predicting the sources' mean would "
+        f"be off by {score('mae', error.trivial)}.",
         tone,
     )
 
 
-def _followed(name: str, entry: Json) -> Finding:
-    rows = f"Of its {counted(entry['scored'], 'scored row')}, {entry['events']:,} had the event."
-    if entry["c_index"] is None:
-        why = entry["undefined"]["c_index"]
+def _followed(name: str, entry: Target) -> Finding:
+    rows = f"Of its {counted(entry.scored, 'scored row')}, {entry.events:,} had the event."
+    if not (c_index := entry.measure("c_index")):
+        why = entry.undefined["c_index"]
         return Finding(f"At {name}, the C-index is not defined: {why}", rows)
-    tone = _tone(entry, "c_index")
+    tone = _tone(c_index, "c_index")
     return Finding(
         f"At {name}, the model {_VERDICTS[tone]}.",
-        f"{rows} The C-index is {entry['c_index']:.2f}{_interval(entry, 'c_index')}: the chance "
+        f"{rows} The C-index is {_said(c_index)}: the chance "
         "that, of two rows, the one with the higher risk has the event first. A guess gets 0.50.",
         tone,
     )
 
 
-def _unlabelled(name: str, entry: Json, task: Task) -> Finding:
+def _unlabelled(name: str, entry: Target, task: Task) -> Finding:
     classes = task.labels.classes
-    said = [f"The model made predictions for its {counted(entry['n'], 'row')}."]
-    if shares := entry.get("predicted_shares"):
+    said = [f"The model made predictions for its {counted(entry.n, 'row')}."]
+    if shares := entry.predicted_shares:
         largest = sorted(zip(classes, shares, strict=True), key=lambda pair: -pair[1])[:3]
         said.append(f"It named {joined(f'“{c}” for {share:.0%}' for c, share in largest)}.")
-    if (error := entry["bound"]["source_error"]) is not None:
+    if (error := entry.bound.source_error) is not None:
         how = f"wrong for {error:.0%} of rows" if classes else f"off by {amount(error)} on average"
         if isinstance(task, Survival):
             how = f"wrong about the order of {error:.0%} of pairs"
@@ -197,33 +208,33 @@ def _unlabelled(name: str, entry: Json, task: Task) -> Finding:
     )
 
 
-def target_finding(name: str, entry: Json, task: Task) -> Finding:
+def target_finding(name: str, entry: Target, task: Task) -> Finding:
     key, classes = task.scores[0].name, list(task.labels.classes)
-    if not entry["scored"]:
+    if not entry.scored:
         return _unlabelled(name, entry, task)
     if isinstance(task, Survival):
         return _followed(name, entry)
     if isinstance(task, Classification) and len(classes) == 2:
         return _of_two_classes(name, entry, task)
-    if entry[key] is None:
-        why = entry["undefined"][key]
+    if not (lead := entry.measure(key)):
+        why = entry.undefined[key]
         return Finding(f"At {name}, the model could not be scored: {why}", tone="bad")
-    return _classified(name, entry, classes) if classes else _measured(name, entry)
+    return _classified(name, entry, lead, classes) if classes else _measured(name, entry, lead)
 
 
-def target_findings(result: Json) -> Iterator[Finding]:
+def target_findings(result: Result) -> Iterator[Finding]:
     """One for each target; of many, a count and then those with the worst news."""
     task = task_in(result)
-    targets = {n: e for n, e in result["targets"].items() if e["scored"] or "forecast" not in e}
+    targets = {n: e for n, e in result.targets.items() if e.scored or not e.forecast}
     found = {name: target_finding(name, entry, task) for name, entry in targets.items()}
     if len(found) <= MOST_TARGETS:
         yield from found.values()
         return
     lead = task.scores[0].name
     tones = Counter(
-        _tone(entry, lead) if lead == "auc" else found[name].tone
+        _tone(own, lead) if lead == "auc" else found[name].tone
         for name, entry in targets.items()
-        if entry[lead] is not None
+        if (own := entry.measure(lead))
     )
     unknown = len(found) - tones.total()
     yield Finding(
@@ -235,16 +246,16 @@ def target_findings(result: Json) -> Iterator[Finding]:
     yield from list(doubtful)[: MOST_TARGETS - 1]
 
 
-def accused(warnings: list[Json]) -> list[str]:
+def accused(warnings: Sequence[Notice | RaisedWarning]) -> list[str]:
     """The sources that the guard named."""
-    named = (w["site"] for w in warnings if w["kind"] == "label-conflict" and w["site"])
+    named = (w.site for w in warnings if w.kind == "label-conflict" and w.site)
     return list(dict.fromkeys(named))
 
 
-def hurting(result: Json) -> Finding:
+def hurting(result: RunResult) -> Finding:
     """One run can raise a suspicion about a source. Only a study measures its effect."""
-    if named := accused(result["warnings"]):
-        shares = result["source_weights"]
+    if named := accused(result.warnings):
+        shares = result.source_weights
         left = joined(f"{site} {shares[site]:.0%}" for site in named if site in shares)
         return Finding(
             f"The labels at {joined(named)} disagree with those at other sources.",
@@ -252,9 +263,9 @@ def hurting(result: Json) -> Finding:
             f"training at the end: {left}.",
             "bad",
         )
-    if any(warning["kind"] == "label-conflict" for warning in result["warnings"]):
+    if any(warning.kind == "label-conflict" for warning in result.warnings):
         return Finding("Some sources' labels disagree.", "See the warnings below.", "bad")
-    if "label_conflict" in result:
+    if result.label_conflict is not None:
         return Finding(
             "No source's labels were found to conflict with the others'.",
             "A source can still hurt in other ways; a study measures that.",

@@ -1,0 +1,1 @@
+"""What a run, a comparison and a study found, as their JSON files hold it."""

@@ -1,0 +1,99 @@
+"""`result.json`, of a run and of `adapt`. docs/scenario.md says what each key means."""
+
+from typing import Literal
+
+from fedmdmn.errors import Notice
+from fedmdmn.results.record import BySite, Interval, Record, Scored, Summary
+from fedmdmn.results.sites import SiteScores, Target
+
+Changes = dict[str, dict[str, list[float]]]
+"""By target and then by score, how it changes as each part of the rows is left out."""
+
+
+class RehearsalScores(Scored):
+    site: str
+    method: str
+    variant: str
+    lopsided: bool
+    n: int
+    implied: dict[str, float]
+    ranges: dict[str, Interval]
+    """The 90% that chance alone gives."""
+    in_forecast: bool
+    in_choice: bool
+
+
+class Chosen(Record):
+    method: str
+    variant: str
+    why: str
+
+
+class Fallback(Record):
+    """How much of its adaptation a target kept, and the two figures that decided it."""
+
+    kept: float
+    agreement: float
+    coherence: float
+
+
+class Origin(Record):
+    run: str
+    site: str
+
+
+class Result(Summary):
+    """What a run and an adaptation both have."""
+
+    method: str
+    adapted: Origin | None = None
+    task: Literal["classification", "regression", "survival"]
+    classes: list[str]
+    positive: str | None = None
+    threshold: float | None = None
+    generated: list[str]
+    """The sites whose rows are generated or altered."""
+    targets: dict[str, Target]
+    chosen: Chosen | None = None
+    rehearsals: list[RehearsalScores] = []
+    warnings: list[Notice]
+
+
+class RunResult(Result):
+    """Its other keys are what the method recorded."""
+
+    reference: str | None
+    seed: int
+    rounds: int
+    sites: list[str]
+    sources: dict[str, SiteScores]
+    matching_weights: dict[str, BySite]
+    distances: dict[str, BySite]
+    distance_errors: dict[str, BySite] = {}
+    noise_floors: dict[str, BySite] = {}
+    trained_weights: dict[str, BySite] = {}
+    trained_by: Literal["labels", "matching"] = "labels"
+    source_weights: BySite
+    label_conflict: BySite | None = None
+    adaptation: dict[str, Fallback] = {}
+    own_models: list[str] = []
+    sent: dict[str, dict[str, int]]
+    devices: list[str]
+    precision: str
+    stacked: bool = False
+    seconds: dict[str, float] = {}
+    jackknife: Changes = {}
+
+
+class AdaptedResult(Result):
+    adapted: Origin
+
+
+class FitScores(Record):
+    """All that a study keeps of most of its fits."""
+
+    run: str
+    targets: dict[str, Target] = {}
+    jackknife: Changes = {}
+    untrained: str = ""
+    """Why its sources have nothing to teach."""
