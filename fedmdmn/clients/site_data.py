@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,17 +18,22 @@ from fedmdmn.data.labels import (
     count_labels,
     encode,
     is_labelled,
+    outcomes,
+    rare_labels,
     wild_label,
+    without_rare,
     without_unknown,
 )
 from fedmdmn.data.partition import cut, independent_units, overlapping, own_split
 from fedmdmn.data.reader import Reader, Rows
 from fedmdmn.errors import UserError
 from fedmdmn.names import fold
+from fedmdmn.privacy.counts import Mask
+from fedmdmn.privacy.splits import safely_aside, safely_kept
 from fedmdmn.protocol.replies import Description
 from fedmdmn.scenario import Harm, Scenario
 from fedmdmn.seeds import seed_of
-from fedmdmn.tasks import task_class
+from fedmdmn.tasks import TaskName, task_class
 from fedmdmn.values import Ints
 
 if TYPE_CHECKING:
@@ -50,6 +57,8 @@ class Answers:
     unknown: Index = field(default_factory=lambda: np.zeros(0, np.int64))
     """A target's test rows of a class that no source has. They are not among `scored`."""
     warnings: Warnings = field(default_factory=dict)
+    unblanked: Callable[[], Features] | None = None
+    """Makes a target's features with nothing blanked, for the predictions that it keeps."""
 
 
 def _is_target(scenario: Scenario, site: str) -> bool:
@@ -67,38 +76,79 @@ def read(reader: Reader[Any], scenario: Scenario, site: str, rows: Rows | None =
         raise UserError(f'data: the site "{site}" has no rows. Add some, or list it under exclude.')
     for harm in _harms(scenario, site):
         rows = harm_rows(harm, rows, reader, scenario.seed)
-    return rows
+    return replace(rows, least=scenario.privacy.min_count)
+
+
+def _mask(rows: Rows, index: Index) -> Mask:
+    mask = np.zeros(len(rows), bool)
+    mask[index] = True
+    return mask
+
+
+def _blanked(reader: Reader[Any], rows: Rows, among: Index) -> Rows:
+    return reader.blanked(rows, _mask(rows, among)) if rows.least > 1 else rows
+
+
+def _teaching(rows: Rows, task: TaskName, among: Index) -> tuple[Rows, Index]:
+    """The rows without their rare labels, and those of `among` that then have one."""
+    kept = without_rare(rows, task, _mask(rows, among))
+    if not is_labelled(kept, task)[among].any():
+        kept = rows
+    return kept, among[is_labelled(kept, task)[among]]
 
 
 def _split(scenario: Scenario, site: str, rows: Rows, lopsided: bool) -> tuple[Index, Index]:
     """The rows open to training and the data set's test rows; if `lopsided`, a resample of both."""
     training, tests = own_split(rows)
-    task = scenario.data.get("task", "classification")
-    if rows.partly_labelled and not _is_target(scenario, site):
-        training = training[is_labelled(rows, task)[training]]
     if not lopsided:
         return training, tests
     assert rows.labels is not None
-    strata = task_class(task).strata(rows.labels)
+    strata = task_class(scenario.data.get("task", "classification")).strata(rows.labels)
     kept = lopsided_rows(strata, seed_of(scenario.seed, "lopsided", site), rows.group)
+    if rows.least > 1:
+        kept[training] = safely_kept(kept[training], strata[training], rows.patients.of(training))
     return training[kept[training]] if kept[training].any() else training, tests[kept[tests]]
+
+
+def _set_aside(
+    rows: Rows, index: Index, parts: tuple[Index, Index], kinds: Ints, seed: int
+) -> tuple[Index, Index]:
+    """A `cut` of `index`, mended so that neither part, nor any outcome in training, is too few."""
+    if rows.least == 1:
+        return parts
+    training, aside = (_mask(rows, part)[index] for part in parts)
+    spare = np.random.default_rng(seed).permutation(len(index))
+    if rows.group is None and rows.recording is not None:  # windows overlap their neighbours
+        spare = spare[:0]
+    aside = safely_aside(aside, kinds[index], rows.patients.of(index), spare)
+    unused = ~(training | _mask(rows, parts[1])[index]) & aside.any()
+    return index[~(aside | unused)], index[aside]
 
 
 def describe(
     reader: Reader[Any], scenario: Scenario, site: str, rows: Rows, lopsided: bool = False
 ) -> Description:
-    """The site's sums. A target's labels are hidden from the reader."""
-    target, task = _is_target(scenario, site), reader.spec.task
+    """The site's sums, of what the gate leaves. A target's labels are hidden from the reader."""
+    task, labels, notices = reader.spec.task, None, []
     training, tests = _split(scenario, site, rows, lopsided)
+    kept = _blanked(reader, rows, training)
+    if _is_target(scenario, site):
+        labelled, kept = int(is_labelled(rows, task).sum()), replace(kept, labels=None)
+    else:
+        count_labels(site, rows, task)  # which refuses labels that cannot be read
+        kept, training = _teaching(kept, task, training)
+        labels, labelled = count_labels(site, kept, task), int(is_labelled(kept, task).sum())
+        notices = rare_labels(site, rows, kept, task)
     if lopsided:
-        rows = reader.select(rows, np.union1d(training, tests)) or rows
+        kept = reader.select(kept, np.union1d(training, tests)) or kept
+    summary = reader.summarise(site, kept)
     return Description(
         site=site,
-        rows=len(rows),
+        rows=len(kept),
         training=len(training),
-        labelled=int(is_labelled(rows, task).sum()),
-        labels=None if target else count_labels(site, rows, task),
-        summary=reader.summarise(site, replace(rows, labels=None) if target else rows),
+        labelled=min(labelled, len(kept)),
+        labels=labels,
+        summary=replace(summary, notices=[*summary.notices, *notices]),
     )
 
 
@@ -119,36 +169,44 @@ def prepare(
     from fedmdmn.core.site import Site, Source  # not above, since `check` needs no PyTorch
 
     scenario, network = plan.scenario, plan.network(device)
-    features = features_of(reader, plan, name, rows, network)
+    task, target = plan.labels.task, name in plan.targets
     training, tests = _split(scenario, name, rows, name in plan.lopsided)
-    if name in plan.targets:
+    if target:
         rows, unknown, warnings = without_unknown(rows, plan.labels)
+    else:
+        rows, training = _teaching(rows, task, training)
     y, seed = encode(rows, plan.labels), seed_of(scenario.seed, "split", name)
-    gap = overlapping(reader.spec, plan.inputs)
-    common, unit = (name, plan, network, features), independent_units(rows)
+    gap, unit = overlapping(reader.spec, plan.inputs), independent_units(rows)
     for harm in _harms(scenario, name):
         y, training = harm_labels(harm, y, training, plan.labels, scenario.seed)
 
-    if name not in plan.targets:
-        training, validation = cut(rows, training, scenario.train.validation, seed, gap, y)
-        source = Source(*common, training, unit=unit, y=y, validation=validation)
+    def common(training: Index) -> tuple[str, Plan, Network, Features, Index]:
+        features = features_of(reader, plan, name, _blanked(reader, rows, training), network)
+        return name, plan, network, features, training
+
+    if not target:
+        parts = cut(rows, training, scenario.train.validation, seed, gap, y)
+        training, validation = _set_aside(rows, training, parts, outcomes(rows, task), seed)
+        source = Source(*common(training), unit=unit, y=y, validation=validation)
         return source, Answers(rows, y, validation, validation, False, warnings=wild_label(rows))
 
     if not len(tests):
         share = scenario.train.holdout or 0.5 * oracle
-        training, tests = cut(rows, training, share, seed, gap, y if oracle else None)
-    labelled = is_labelled(rows, plan.labels.task)
+        parts = cut(rows, training, share, seed, gap, y if oracle else None)
+        training, tests = _set_aside(rows, training, parts, np.zeros(len(rows), np.int64), seed)
+    labelled = is_labelled(rows, task)
     tested = tests if len(tests) else training
     scored, unknown_rows = tested[labelled[tested]], tested[unknown[tested]]
     warnings |= wild_label(rows)
-    answers = Answers(rows, y, scored, tested, not len(tests), unknown_rows, warnings)
+    whole = partial(features_of, reader, plan, name, rows, network)
+    answers = Answers(rows, y, scored, tested, not len(tests), unknown_rows, warnings, whole)
     if not oracle:
-        return Site(*common, training, unit=unit), answers
-    training = training[labelled[training]]
+        return Site(*common(training), unit=unit), answers
+    training = _teaching(rows, task, training)[1]
     if not (len(training) and len(tests)):
         mend = " Add recordings of each class, or set data.split: time." if gap is None else ""
         raise UserError(f'method: oracle needs labelled rows at the target "{name}".{mend}')
-    return Source(*common, training, unit=unit, y=y, validation=tests[:0]), answers
+    return Source(*common(training), unit=unit, y=y, validation=tests[:0]), answers
 
 
 def lopsided_rows(strata: Ints, seed: int, group: Ints | None = None) -> NDArray[np.bool_]:

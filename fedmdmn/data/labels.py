@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from fedmdmn.data.outliers import missing_codes, wild
 from fedmdmn.data.reader import Rows
-from fedmdmn.errors import UserError, listing
+from fedmdmn.errors import Notice, UserError, listing
+from fedmdmn.privacy.counts import Mask, common_labels, without_rare_numbers
 from fedmdmn.tasks import TaskName, task_class
 from fedmdmn.tasks.task import Labels, task_of
-from fedmdmn.values import Json
+from fedmdmn.values import Ints, Json
 
 Warnings = dict[Literal["wild-label", "unknown-class"], str]
 """What a site has to say about its labels, by kind."""
@@ -22,6 +23,43 @@ def is_labelled(rows: Rows, task: TaskName) -> NDArray[np.bool_]:
     if rows.labels is None:
         return np.zeros(len(rows), dtype=bool)
     return task_class(task).labelled(rows.labels)
+
+
+def outcomes(rows: Rows, task: TaskName) -> Ints:
+    """Number the classes, or the events and the censored rows. A quantity is one outcome."""
+    if rows.labels is None or task == "regression":
+        return np.zeros(len(rows), np.int64)
+    return task_class(task).strata(rows.labels)
+
+
+def without_rare(rows: Rows, task: TaskName, among: Mask) -> Rows:
+    """The rows without the labels that too few patients have `among` some. Those are unlabelled."""
+    if rows.labels is None or rows.least == 1:
+        return rows
+    usable = labelled = is_labelled(rows, task)
+    if task == "regression":
+        usable = ~np.isnan(without_rare_numbers(rows.labels, rows.patients, among))
+    kept = common_labels(outcomes(rows, task), usable, rows.patients, among)
+    if np.array_equal(kept, labelled):
+        return rows
+    labels = rows.labels.copy()
+    labels[~kept] = np.nan if task_class(task).numeric else ""
+    return replace(rows, labels=labels, partly_labelled=True)
+
+
+def rare_labels(site: str, rows: Rows, kept: Rows, task: TaskName) -> list[Notice]:
+    """Of the labels that `without_rare` blanked for being rare, and not for company."""
+    lost, kinds = is_labelled(rows, task) & ~is_labelled(kept, task), outcomes(rows, task)
+    rare = lost & ~np.isin(kinds, kinds[is_labelled(kept, task)])
+    if rows.labels is None or not rare.any():
+        return []
+    row = int(rare.argmax())
+    label = "its outcome" if task == "survival" else f'the label "{rows.labels[row]!s:.40}"'
+    message = (
+        f"{rows.where(row)}: fewer than {rows.least} patients here have {label}, so such rows "
+        f"({rare.sum():,}) count as unlabelled. If it is misspelt, mend it."
+    )
+    return [Notice(site, "rare-label", message)]
 
 
 def count_labels(site: str, rows: Rows, task: TaskName) -> Json:

@@ -2,6 +2,7 @@
 
     server  site_names   which sites there are
     site    read         the site's own rows, as the file has them
+    site    blanked      the rows without what too few patients have
     site    summarise    site-level sums, whose size does not depend on the number of rows
     server  agree        one description of the model's inputs, from all the sums
     site    transform    rows to model inputs
@@ -22,6 +23,7 @@ from pydantic import Field, field_validator
 
 from fedmdmn.data.features import Features, Index
 from fedmdmn.errors import Notice
+from fedmdmn.privacy.counts import Mask, Patients
 from fedmdmn.scenario import Settings
 from fedmdmn.tasks import TaskName as Task
 from fedmdmn.tasks.classification import MAX_CLASSES as MAX_CLASSES
@@ -77,9 +79,15 @@ class Rows:
     """Where and why a label could not be read. It stops a source; at a target it is no label."""
     partly_labelled: bool = False
     """Whether a source may have rows with no label, such as windows outside every span."""
+    least: int = 1
+    """The fewest patients that anything sent of these rows may describe."""
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @property
+    def patients(self) -> Patients:
+        return Patients(self.group, self.least)
 
 
 @dataclass(frozen=True)
@@ -158,6 +166,13 @@ class Reader(ABC, Generic[SpecT]):
     def doubts(self, new: Sequence[tuple[str | None, Rows]], inputs: Inputs) -> Iterable[str]:
         """Warnings of rows from `read_new` that can be predicted, but are unlike the run's."""
         return ()
+
+    def blanked(self, rows: Rows, among: Mask) -> Rows:
+        """The rows without the values that fewer than `rows.least` patients have `among` some.
+
+        Pixels and samples have none that a sum would single out, so by default nothing changes.
+        """
+        return rows
 
     @abstractmethod
     def summarise(self, site: str, rows: Rows) -> Summary:

@@ -40,6 +40,7 @@ def fit(folder, table, label, task="classification", options=POOLED):
     table[["site", "age", "ward", label]].to_csv(folder / "all.csv", index=False)
     data = {"kind": "table", "path": str(folder / "all.csv"), "site": "site", "label": label}
     keys = {"data": data | {"task": task}, "targets": ["t"], "method": "linear"}
+    keys["privacy"] = {"min_count": 1}
     result = run(keys | {"options": options, "train": {"validation": 0}}, folder / "run")
     files = ("coefficients.csv", "predictions.csv")
     return result, *(pd.read_csv(folder / "run" / name) for name in files)

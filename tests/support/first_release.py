@@ -61,6 +61,7 @@ def trained(case, folder):
     writing, keys = CASES[case]
     data = write_sites(folder / "sites", **{"rows": {"a": 40, "b": 30, "c": 36, "t": 30}} | writing)
     allow = {"itl": ["row-features"], "mdmn-pooled": ["pooled-rows"]}.get(case, [])
+    keys = keys | {"privacy": {"min_count": 1}}  # the release had no gate
     run(scenario(data, **{"rounds": 6, "allow": allow} | keys), folder / "run")
     return weights_in(folder / "run")
 

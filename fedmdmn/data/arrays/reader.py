@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -18,6 +19,7 @@ from fedmdmn.data.images.files import from_anything
 from fedmdmn.data.reader import DataSpec, Input, Inputs, Reader, Rows, Scaling, SpecT, Summary
 from fedmdmn.errors import Notice, UserError
 from fedmdmn.moments import mean_and_scale, moments
+from fedmdmn.privacy.counts import Mask, common_matrix
 from fedmdmn.scenario import ScenarioPath
 from fedmdmn.values import Json
 
@@ -50,6 +52,10 @@ class InMemoryReader(Reader[SpecT]):
         files = npz_files(path) if path.is_dir() else {path.stem: path}
         task = self.spec.task if self.reads_new_labels else None
         return [(site, read_npz(file, task)) for site, file in files.items()]
+
+    def blanked(self, rows: Rows, among: Mask) -> Rows:
+        x = common_matrix(rows.x, rows.patients, among) if rows.x.ndim == 2 else rows.x
+        return rows if x is rows.x else replace(rows, x=x)
 
     def summarise(self, site: str, rows: Rows) -> Summary:
         sums: Json = {"shape": list(rows.x.shape[1:])}

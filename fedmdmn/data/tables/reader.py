@@ -15,7 +15,13 @@ from fedmdmn.data.tables import agreement, plans
 from fedmdmn.data.tables.columns import Column, Kind, Parser
 from fedmdmn.data.tables.files import unread_in
 from fedmdmn.data.tables.header import UNNAMED, Wanted
-from fedmdmn.data.tables.identifiers import identifies, named_as_identifier, names_rows, repeats
+from fedmdmn.data.tables.identifiers import (
+    follows_patients,
+    identifies,
+    named_as_identifier,
+    names_rows,
+    repeats,
+)
 from fedmdmn.data.tables.labels import label_notices
 from fedmdmn.data.tables.sheet import Sheet, strings
 from fedmdmn.data.tables.sheet_reader import Split, TabularReader
@@ -25,6 +31,7 @@ from fedmdmn.data.tables.table import Table
 from fedmdmn.data.tables.words import MISSING, words
 from fedmdmn.errors import Notice, UserError, listing, suggestion
 from fedmdmn.names import fold
+from fedmdmn.privacy.counts import Mask
 
 
 class TableReader(TabularReader):
@@ -74,8 +81,9 @@ class TableReader(TabularReader):
         layout, parts = self.layout, list(split.parts.values())
         roles, listed = set(map(fold, layout.named())), set(map(fold, layout.categories))
         vouched = listed | set(map(fold, layout.columns))
-        columns, identifiers, ids, id_key = {}, [], None, None
+        columns, ids, id_key = {}, None, None
         refused: dict[str, UserError] = {}
+        naming: dict[str, Column] = {}
         for key in [key for key in sheet.cells if key not in roles]:
             named = key not in vouched and named_as_identifier(sheet.names[key])
             kind: Kind | None = "category" if named or key in listed else None
@@ -84,24 +92,29 @@ class TableReader(TabularReader):
             except UserError as error:
                 refused[sheet.names[key]] = error
                 continue
+            if key != UNNAMED or column.present().any():
+                columns[key] = column
             if named or (key not in vouched and identifies(column, parts)):
                 if id_key is None and not layout.id and names_rows(column, parts):
                     ids, id_key = np.asarray(strings(cells)), key
-                identifiers.append(column)
-                flags = column.present().astype(np.int8) - 1
-                column = Column(column.name, "category", flags, identifier=True)
-            if key != UNNAMED or column.present().any():
-                columns[key] = column
+                naming[key] = column
             if len(cells) > 100_000:
                 pa.default_memory_pool().release_unused()
         if refused:
             first, *others = refused
             more = f" These columns have such cells too: {listing(others, 24)}." * bool(others)
             raise UserError(f"{refused[first]}{more}")
+        group = parser.column(fold(layout.group), "category")[split.order] if layout.group else None
+        inputs = {key: column for key, column in columns.items() if key not in naming}
+        for key, column in inputs.items():
+            if key not in vouched and follows_patients(column, parts, inputs.values(), group):
+                naming[key] = column
+        for key in naming.keys() & columns.keys():
+            flags = columns[key].present().astype(np.int8) - 1
+            columns[key] = Column(columns[key].name, "category", flags, identifier=True)
         aside = {key: name for key, name in sheet.names.items() if key not in columns}
-        whole = Table(sheet.places.file, columns, aside, id_key)
-        if layout.group:
-            group = parser.column(fold(layout.group), "category")[split.order]
+        whole, identifiers = Table(sheet.places.file, columns, aside, id_key), [*naming.values()]
+        if group is not None:
             shared = _at_other_sites(group, parts)
             return [replace(whole[p], shared=n) for p, n in zip(parts, shared, strict=True)], ids
         if layout.id:
@@ -134,6 +147,9 @@ class TableReader(TabularReader):
     def _unread(self) -> list[str]:
         own_folder = self.layout is self.spec and not self._given and self._path().is_dir()
         return unread_in(self._path(), list(self._files() or ())) if own_folder else []
+
+    def blanked(self, rows: Rows, among: Mask) -> Rows:
+        return replace(rows, x=rows.x.blanked(rows.patients, among))
 
     def summarise(self, site: str, rows: Rows) -> Summary:
         sums = table_sums(rows, set(map(fold, self.layout.categories)), self._unread)

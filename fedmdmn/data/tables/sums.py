@@ -1,4 +1,4 @@
-"""All that a site tells the server about its table."""
+"""All that a site tells the server about its table, once the gate has blanked it."""
 
 from typing import Literal
 
@@ -35,6 +35,7 @@ class ColumnSums(BaseModel):
     moments: Json | None = None
     """Without the wild values. One set is sent, since two would differ by those values."""
     wild: NonNegativeInt = 0
+    """A count that is too small is sent as the least that may be."""
     first_wild: str = ""
     codes: list[float] = []
     """Values that look like codes for no value."""
@@ -65,48 +66,62 @@ def table_sums(rows: Rows, listed: set[str], unread: list[str]) -> TableSums:
     return TableSums(
         file=table.file,
         rows=len(rows),
-        first=rows.where(0),
-        columns={k: _sums(c, rows, k in listed, probes) for k, c in table.columns.items()},
+        first=_place(rows, 0),
+        columns={key: _sums(key, rows, key in listed, probes) for key in table.columns},
         aside=table.aside,
         id=table.id,
         repeated=table.repeated,
-        shared=table.shared,
+        shared=table.shared and max(table.shared, rows.least),
         unread=unread,
     )
 
 
-def _sums(column: Column, rows: Rows, listed: bool, probes: list[LabelProbe]) -> ColumnSums:
+def _sums(key: str, rows: Rows, listed: bool, probes: list[LabelProbe]) -> ColumnSums:
+    column: Column = rows.x.columns[key]
     at = np.flatnonzero(column.present())
+    filled = rows.x.filled.get(key, len(at))
     sums = ColumnSums(name=column.name, kind=column.kind, present=len(at), written=column.written)
     if column.identifier:
-        sums.kind = "identifier"
+        sums.kind, sums.present = "identifier", filled
         return sums
     sums.label = [probe.evidence(column) for probe in probes]
-    if not len(at):
-        return sums
-    values, sums.first = column.values[at], rows.where(int(at[0]))
+    values, sums.first = column.values[at], _place(rows, int(column.present().argmax()))
     distinct, counts = np.unique(values, return_counts=True)
-    sums.few = len(distinct) <= FEW
+    sums.few = 0 < len(distinct) <= FEW
     if column.kind == "category":
         found = {fold(column.words[i]): int(n) for i, n in zip(distinct, counts, strict=True)}
-        sums.categories, sums.blank = _common(found, listed), found.keys() <= NO_NUMBER
-        if found.keys() <= TRUTHS.keys():
+        sums.categories = _common(found, listed, filled)
+        sums.present = len(at) if sums.categories else filled
+        sums.blank = bool(found) and found.keys() <= NO_NUMBER
+        if found and found.keys() <= TRUTHS.keys():
             sums.moments = moments(column.numbers()[:, None])
         return sums
-    sums.codes = missing_codes(values) if column.kind == "number" else []
+    if not len(at):
+        return sums
+    patients = rows.patients.of(at)
+    codes = missing_codes(values) if column.kind == "number" else []
+    sums.codes = [code for code in codes if not patients.few(values == code)]
     if sums.few and not (distinct % 1).any():
-        sums.levels = {int(v): int(n) for v, n in zip(distinct, counts, strict=True) if n >= SHARED}
-    far = wild(values, sums.codes)
-    kept = column.values
+        levels = {int(v): int(n) for v, n in zip(distinct, counts, strict=True) if n >= SHARED}
+        sums.levels = {v: n for v, n in levels.items() if not patients.few(values == v)}
+    far = wild(values, codes)
     if far.any():
-        kept, sums.wild = values[~far], int(far.sum())
-        sums.first_wild = rows.where(int(at[far.argmax()]))
-    sums.moments = moments(kept[:, None]) if len(kept) else None
+        sums.wild = patients.safe_count(far) or rows.least
+        sums.first_wild = _place(rows, int(at[far.argmax()]))
+    if not (far.all() or patients.few(~far)):
+        # A few wild values count as the others' mean, so that the count does not tell of them.
+        stand_in = values[~far].mean() if patients.few(far) else np.nan
+        sums.moments = moments(np.where(far, stand_in, values)[:, None])
     return sums
 
 
-def _common(found: dict[str, int], listed: bool) -> dict[str, int]:
+def _place(rows: Rows, row: int) -> str:
+    """With the gate on, no row's number leaves."""
+    return rows.where(row) if rows.least == 1 else str(rows.x.file)
+
+
+def _common(found: dict[str, int], listed: bool, filled: int) -> dict[str, int]:
     """The categories that a site may name, with their counts. None at all for free text."""
     ranked = sorted((-count, word) for word, count in found.items() if count >= SHARED)
     common = {w: -n for n, w in ranked[: MAX_LISTED_CATEGORIES if listed else MAX_CATEGORIES]}
-    return common if listed or 2 * sum(common.values()) >= sum(found.values()) else {}
+    return common if listed or 2 * sum(common.values()) >= filled else {}

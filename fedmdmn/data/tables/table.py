@@ -1,9 +1,10 @@
 """A site's rows as the table reader holds them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from fedmdmn.data.features import Index
 from fedmdmn.data.tables.columns import Column
+from fedmdmn.privacy.counts import Mask, Patients, common_codes, common_numbers
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,18 @@ class Table:
     """With no `data.group`, an identifier column in which one value has several rows here."""
     shared: int = 0
     """How many of the site's groups have rows at another site of the same file."""
+    filled: dict[str, int] = field(default_factory=dict)
+    """Once it is blanked: how many cells each column had before, as a `safe_count`."""
 
     def __getitem__(self, index: Index | slice) -> "Table":
         return replace(self, columns={key: column[index] for key, column in self.columns.items()})
+
+    def blanked(self, patients: Patients, among: Mask) -> "Table":
+        """Without the values that too few patients have `among` some rows."""
+        columns, filled = {}, {}
+        for key, column in self.columns.items():
+            common = common_codes if column.kind == "category" else common_numbers
+            columns[key] = replace(column, values=common(column.values, patients, among))
+            present = column.present()
+            filled[key] = patients.safe_count(present)
+        return replace(self, columns=columns, filled=filled)

@@ -20,8 +20,10 @@ from fedmdmn.data.tables.sheet import Sheet, strings
 from fedmdmn.data.tables.sheet_reader import Source, Split, TabularReader
 from fedmdmn.data.tables.spec import TabularSpec
 from fedmdmn.data.text.svmlight import SVMLIGHT, read_svmlight
+from fedmdmn.data.text.words import common_counts, common_hashed, common_texts, hashed
 from fedmdmn.errors import Notice, UserError
 from fedmdmn.names import fold
+from fedmdmn.privacy.counts import Mask
 from fedmdmn.scenario import Name
 from fedmdmn.values import Json
 
@@ -97,15 +99,26 @@ class TextReader(TabularReader):
         chosen = super().select(replace(rows, x=np.array(rows.x, dtype=object)), index)
         return None if chosen is None else replace(chosen, x=chosen.x.tolist())
 
+    def blanked(self, rows: Rows, among: Mask) -> Rows:
+        if not isinstance(rows.x, list):
+            return replace(rows, x=common_counts(rows.x, rows.patients, among))
+        if not any(rows.x):  # which `summarise` refuses
+            return rows
+        if self.pretrained is not None:
+            return replace(rows, x=common_texts(rows.x, rows.patients, among))
+        return replace(rows, x=common_hashed(rows.x, self.layout.features, rows.patients, among))
+
     def summarise(self, site: str, rows: Rows) -> Summary:
-        is_text = isinstance(rows.x, list)
+        is_text = self.layout.text is not None and not self._counts_files()
         sums: Json = {"rows": len(rows), "text": is_text}
-        empty = rows.x.count("") if is_text else 0
-        if empty == len(rows):
+        listed = isinstance(rows.x, list)
+        if listed and not any(rows.x):
             raise UserError(
                 f'{rows.where(0)}: column "{self.layout.text}" is empty here and in every other '
                 f"row of {site}. Fill it in, or exclude the site."
             )
+        bare = np.array([not text for text in rows.x]) if listed else rows.x.getnnz(axis=1) == 0
+        empty = rows.patients.safe_count(bare) * is_text
         if self.pretrained is None:
             counts = _counts(rows.x, self.layout.features)
             sums["documents"] = np.bincount(counts.indices, minlength=counts.shape[1]).tolist()
@@ -156,21 +169,7 @@ class TextReader(TabularReader):
 
 
 def _counts(x: Any, features: int) -> Any:
-    if not isinstance(x, list):
-        return x
-    from sklearn.feature_extraction.text import HashingVectorizer
-
-    # Chinese and Japanese have no spaces, so each of their characters counts as a word.
-    unspaced = "\u3040-\u30ff\u3400-\u9fff"
-    return HashingVectorizer(
-        n_features=features,
-        ngram_range=(1, 2),
-        token_pattern=rf"[{unspaced}]|[^\W{unspaced}]+",
-        strip_accents="unicode",
-        alternate_sign=False,
-        norm=None,
-        dtype=np.float32,
-    ).transform(x)
+    return hashed(x, features) if isinstance(x, list) else x
 
 
 @cache
