@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fedmdmn.data.features import Index
 from fedmdmn.data.reader import DataSpec, Inputs, Rows
-from fedmdmn.data.signals.window_reader import WindowSpec
+from fedmdmn.data.signals.spec import WindowSpec
 from fedmdmn.values import Ints
 
 

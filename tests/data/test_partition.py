@@ -3,7 +3,7 @@ import pytest
 
 from fedmdmn.data.partition import cut, overlapping
 from fedmdmn.data.reader import Inputs, Rows
-from fedmdmn.data.signals.window_reader import WindowSpec
+from fedmdmn.data.signals.spec import WindowSpec
 
 
 def rows_of(count, recording=None):

@@ -16,7 +16,9 @@ from fedmdmn.data.reader import Scaling
 from fedmdmn.data.signals.channels import Channel
 from fedmdmn.data.signals.edf import read_edf
 from fedmdmn.data.signals.recordings import assemble
-from fedmdmn.data.signals.window_reader import Kind, Rate, Take, WindowedReader, WindowSpec
+from fedmdmn.data.signals.spec import Kind, Rate, WindowSpec
+from fedmdmn.data.signals.window_reader import WindowedReader
+from fedmdmn.data.signals.windows import Take
 from fedmdmn.errors import UserError
 
 URL = "https://physionet.org/content/eegmat/1.0.0/"

@@ -14,7 +14,9 @@ from fedmdmn.data.memo import memo
 from fedmdmn.data.reader import Scaling
 from fedmdmn.data.signals.channels import Channel
 from fedmdmn.data.signals.recordings import assemble
-from fedmdmn.data.signals.window_reader import Kind, Rate, Seconds, Take, WindowedReader, WindowSpec
+from fedmdmn.data.signals.spec import Kind, Rate, Seconds, WindowSpec
+from fedmdmn.data.signals.window_reader import WindowedReader
+from fedmdmn.data.signals.windows import Take
 from fedmdmn.errors import UserError
 
 URL = "https://github.com/UlysseCoteAllard/MyoArmbandDataset"

@@ -1,14 +1,14 @@
 """A recording's channels, and how one is found by name however a device spells it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fedmdmn.errors import UserError, suggestion
+from fedmdmn.errors import Notice, UserError, listing, suggestion
 
 _SPELLING = re.compile(
     r"(?:(?P<type>eeg|emg|ecg|eog|meg|pol)[\s_:]+)?"
@@ -77,3 +77,38 @@ def find(where: str, channels: Sequence[Channel], name: str) -> Channel:
             "leave the channel out of data.channels."
         )
     return found[0]
+
+
+def must_match(
+    first: tuple[str, Sequence[str], float], other: tuple[str, Sequence[str], float]
+) -> None:
+    """Refuse two (where, channels, rate) that differ."""
+    if first[2] != other[2]:
+        raise UserError(
+            f"{other[0]}: is sampled at {other[2]:g} Hz, but {first[0]} at {first[2]:g} Hz. Set "
+            f"data.rate: {min(first[2], other[2]):g} to resample."
+        )
+    ours, theirs = ([channel_key(name) for name in side[1]] for side in (first, other))
+    if ours != theirs:
+        raise UserError(
+            f"{other[0]}: its channels differ from those of {first[0]} in "
+            f"{listing(sorted(set(ours) ^ set(theirs))) or 'number'}. List the ones that all "
+            "recordings have, and can calibrate, in data.channels."
+        )
+
+
+def mixed_units(sites: Mapping[str, Iterable[Sequence[str]]]) -> list[Notice]:
+    """Warn of channels whose files state different units, from each site's (channel, unit)."""
+    seen: dict[str, dict[str, list[str]]] = {}
+    for site, pairs in sites.items():
+        for channel, unit in pairs:
+            seen.setdefault(channel, {}).setdefault(unit, []).append(site)
+    mixed = [channel for channel, units in seen.items() if len(units) > 1]
+    if not mixed:
+        return []
+    example = "; ".join(f"{unit} at {listing(at, 3)}" for unit, at in seen[mixed[0]].items())
+    message = (
+        f"the files state different units for {listing(mixed)} ({example}). Only volts are "
+        "converted: export the recordings in one unit."
+    )
+    return [Notice(None, "mixed-units", message)]

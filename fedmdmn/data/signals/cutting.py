@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from fedmdmn.data.features import Index
 from fedmdmn.errors import UserError
 from fedmdmn.lazy import Tensor, torch
+from fedmdmn.moments import moments
 from fedmdmn.values import Json
 
 Floats = NDArray[np.floating[Any]]
@@ -37,14 +38,7 @@ class Windows:
         edges = np.zeros(self.samples.shape[1] + 1, dtype=np.int64)
         np.add.at(edges, self.starts, 1)
         np.add.at(edges, self.starts + self.length, -1)
-        uses = edges.cumsum()[:-1].astype(np.float64)
-        means = [row @ uses / max(uses.sum(), 1) for row in self.samples]
-        squares = [(row - mean) ** 2 @ uses for row, mean in zip(self.samples, means, strict=True)]
-        return {
-            "count": [int(uses.sum())] * len(means),
-            "mean": list(map(float, means)),
-            "squares": list(map(float, squares)),
-        }
+        return moments(self.samples.T, edges.cumsum()[:-1])
 
     def __getitem__(self, index: Index) -> "Windows":
         return replace(self, starts=self.starts[index])

@@ -8,15 +8,12 @@ from hashlib import sha256
 from pathlib import Path
 
 from fedmdmn.data.reader import MAX_SITES, Rows, Summary
+from fedmdmn.data.signals.folders import recordings_in, visible
 from fedmdmn.data.signals.recordings import SUFFIXES, open_recording
 from fedmdmn.data.signals.spans import read_spans, spans_file
-from fedmdmn.data.signals.window_reader import (
-    Take,
-    WindowedReader,
-    WindowSpec,
-    recordings_in,
-    visible,
-)
+from fedmdmn.data.signals.spec import WindowSpec
+from fedmdmn.data.signals.window_reader import WindowedReader
+from fedmdmn.data.signals.windows import Take
 from fedmdmn.errors import Notice, UserError, listing
 from fedmdmn.scenario import ScenarioPath
 
