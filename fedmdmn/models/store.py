@@ -18,7 +18,7 @@ from fedmdmn.tasks.task import Labels
 from fedmdmn.values import Json
 
 FORMAT = 2
-"""Format 1 is one network. It is still written whenever it will do."""
+"""Format 1 is one network. It is read, and no longer written."""
 
 
 class Card(Settings):
@@ -45,13 +45,8 @@ class Card(Settings):
 
 
 def write(path: Path, model: Model, card: Card) -> None:
-    later = {"predictor": model.kind, "sites": tuple(model.own)}
-    card = card.model_copy(update=later)
-    if model.kind == "network" and not (model.own or card.data or card.labels.decision):
-        newer: Json = dict.fromkeys([*later, "default_site", "data"], True)
-        text = card.model_dump_json(exclude=newer | {"labels": {"positive", "threshold"}})
-    else:
-        text = card.model_copy(update={"format": FORMAT}).model_dump_json()
+    held = {"format": FORMAT, "predictor": model.kind, "sites": tuple(model.own)}
+    text = card.model_copy(update=held).model_dump_json()
     tensors = model.shared | {
         f"{number}/{name}": tensor
         for number, own in enumerate(model.own.values())
