@@ -87,14 +87,16 @@ def check(
         return described(resolve(scenario, overrides))
 
 
-def predict(run: str | Path, data: Any) -> "pd.DataFrame":
+def predict(run: str | Path, data: Any, *, encoding: str | None = None) -> "pd.DataFrame":
     """Apply a finished run to new rows: their site, id, prediction and class probabilities."""
     from fedmdmn.runs.predict import predict_rows
 
-    return predict_rows(Path(run), data)
+    return predict_rows(Path(run), data, encoding)
 
 
-def adapt(run: str | Path, data: Any, out: str | Path, *, report: bool = True) -> dict[str, Any]:
+def adapt(
+    run: str | Path, data: Any, out: str | Path, *, encoding: str | None = None, report: bool = True
+) -> dict[str, Any]:
     """Fit a finished run to one new site, and return the new `result.json` with its "folder".
 
     `data` is a path, a frame, an array or `(x, y)`. Any labels that it has are used.
@@ -102,7 +104,7 @@ def adapt(run: str | Path, data: Any, out: str | Path, *, report: bool = True) -
     from fedmdmn.runs.adapt import adapt
 
     with _working_on(None):
-        result = adapt(Path(run), data, Path(out))
+        result = adapt(Path(run), data, Path(out), encoding)
         if report:
             write_report(out)
     return result | {"folder": str(out)}

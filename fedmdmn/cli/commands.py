@@ -27,6 +27,9 @@ Set = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override a key, such as train.batch_size=64."),
 ]
+Encoding = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Of the rows, if not the run's: cp1252, utf-8.")
+]
 Engine = Annotated[str, typer.Option(metavar="ray|local", help="Ray's workers, or this process.")]
 Seeds = Annotated[int, typer.Option(metavar="N", help="How many seeds.")]
 Targets = Annotated[
@@ -105,13 +108,14 @@ def predict(
     out: Annotated[
         Path | None, typer.Option(help="A new CSV file to write; by default, standard output.")
     ] = None,
+    encoding: Encoding = None,
 ) -> None:
     """Apply a finished run to new rows."""
     from fedmdmn.predictions import write_csv
 
     out = out and new_file(out)
     with warnings.catch_warnings(record=True) as doubts:
-        table = api.predict(run_dir, data)
+        table = api.predict(run_dir, data, encoding=encoding)
     for doubt in doubts:
         print(f"Warning: {doubt.message}", file=sys.stderr)
     write_csv(out, [list(table.columns), *map(list, table.itertuples(index=False))])
@@ -122,11 +126,12 @@ def adapt(
     run_dir: Annotated[Path, typer.Argument(help="A finished run's folder.")],
     data: Annotated[Path, typer.Argument(help="One new site's rows, with a few labels or none.")],
     out: Annotated[Path, typer.Option(help="A new folder to write.")],
+    encoding: Encoding = None,
 ) -> None:
     """Fit a finished run to one new site, and forecast its scores there."""
     from fedmdmn.cli.run import show_adapted
 
-    show_adapted(api.adapt(run_dir, data, out))
+    show_adapted(api.adapt(run_dir, data, out, encoding=encoding))
 
 
 @app.command()

@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 from pydantic import Field, field_validator
 
 from fedmdmn.data.features import Features, Index
-from fedmdmn.errors import Notice
+from fedmdmn.errors import Notice, UserError
 from fedmdmn.privacy.counts import Mask, Patients
 from fedmdmn.scenario import Settings
 from fedmdmn.tasks import TaskName as Task
@@ -79,11 +79,19 @@ class Rows:
     """Where and why a label could not be read. It stops a source; at a target it is no label."""
     partly_labelled: bool = False
     """Whether a source may have rows with no label, such as windows outside every span."""
+    faults: Mapping[int, str] = field(default_factory=dict)
+    """For new rows: where and why one could not be read, by its index. It gets no prediction."""
     least: int = 1
     """The fewest patients that anything sent of these rows may describe."""
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def readable(self) -> "Rows":
+        """These rows, for a caller that cannot pass over one with a fault."""
+        if self.faults:
+            raise UserError(self.faults[min(self.faults)])
+        return self
 
     @property
     def patients(self) -> Patients:

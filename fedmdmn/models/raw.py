@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from fedmdmn.data.reader import Input, Inputs
+from fedmdmn.data.tables.raw_rows import category_numbers
 
 
 @dataclass(frozen=True)
@@ -24,17 +25,7 @@ def raw_columns(explained: Sequence[Input], order: Sequence[str] = ()) -> list[R
     categories: dict[str, list[str]] = {name: [] for name in order}
     for each in explained:
         categories.setdefault(each.column, []).extend(filter(None, [each.category]))
-    return [RawColumn(name, _codes(words)) for name, words in categories.items()]
-
-
-def _codes(words: Sequence[str]) -> dict[str, float]:
-    try:
-        numbers = torch.tensor([float(word) for word in words])  # as a float32 input has them
-    except ValueError:
-        numbers = torch.empty(0)
-    if len(numbers[numbers.isfinite()].unique()) == len(words):
-        return {word: float(word) for word in words}
-    return {word: float(i) for i, word in enumerate(words)}
+    return [RawColumn(name, category_numbers(words)) for name, words in categories.items()]
 
 
 class Standardised(nn.Module):

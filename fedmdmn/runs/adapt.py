@@ -115,9 +115,9 @@ def _fitted(run: Stored, task: Task, site: NewSite, start: _Start) -> tuple[Mode
     }
 
 
-def adapt(source: Path, data: Any, out: Path) -> Json:
+def adapt(source: Path, data: Any, out: Path, encoding: str | None = None) -> Json:
     """Write a folder that `predict` takes, and return its `result.json`."""
-    run, folder = Stored.open(source), Folder(out, "adaptation")
+    run, folder = Stored.open(source).reading(encoding), Folder(out, "adaptation")
     if RESULT in folder.names():
         raise UserError(f"{out}: adapt has finished here. Choose another --out, or delete it.")
     before, basis = _saved(source)

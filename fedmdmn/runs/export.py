@@ -9,11 +9,13 @@ from pathlib import Path
 
 import torch
 
+from fedmdmn.data.tables import raw_rows
 from fedmdmn.engines.simulation import one_thread
 from fedmdmn.errors import UserError
 from fedmdmn.files import new_file, write_atomically
 from fedmdmn.models.network import Network
 from fedmdmn.runs.predict import Trained
+from fedmdmn.runs.stored import Stored
 
 OPSET = 18
 MAX_BYTES = 2**31
@@ -69,6 +71,7 @@ def export_onnx(run: Path, out: Path, site: str | None) -> Path:
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, which name this machine's folders
     facts = {"columns": model.columns, "categories": model.categories, "classes": model.classes}
+    facts |= raw_rows.facts(Stored.open(run).card.inputs)
     program.model.metadata_props.update({key: json.dumps(value) for key, value in facts.items()})
     out.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(out, program.model_proto.SerializeToString())

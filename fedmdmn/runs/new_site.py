@@ -80,6 +80,6 @@ def _one_site(run: Stored, data: Any) -> tuple[str, Rows]:
     if len(found) > 1:
         sites = listing(site or "rows with no site" for site, _ in found)
         raise UserError(f"{origin}: adapt takes one site, and this has {sites}. Give one's rows.")
-    name, rows = found[0][0] or unnamed, found[0][1]
+    name, rows = found[0][0] or unnamed, found[0][1].readable()
     spelt = {fold(site): site for site in (*run.card.sites, *run.scenario.targets)}
     return spelt.get(fold(name), name), rows

@@ -17,7 +17,7 @@ from fedmdmn.data.features import Dense, Features
 from fedmdmn.data.given.new import new_rows, numbered
 from fedmdmn.data.given.objects import as_array
 from fedmdmn.data.reader import Input, Rows
-from fedmdmn.data.tables import plans
+from fedmdmn.data.tables import raw_rows
 from fedmdmn.data.tables.reader import TableReader
 from fedmdmn.engines.simulation import one_thread
 from fedmdmn.errors import UserError, listing, suggestion
@@ -31,7 +31,7 @@ class Trained:
     """What `fedmdmn.load` returns. Rows that name no site count as the run's one target's."""
 
     def __init__(self, run: Path) -> None:
-        stored = Stored.open(run)
+        self._stored = stored = Stored.open(run)
         self._model, self._network, self._card = stored.model, stored.network, stored.card
         self._scenario, self._reader = stored.scenario, stored.reader
         self._inputs, self._task = self._card.inputs, task_of(self._card.labels)
@@ -55,30 +55,30 @@ class Trained:
         """For each column of categories, the number that `module` takes for each."""
         return {column.name: dict(column.codes) for column in self._columns if column.codes}
 
-    def predict(self, rows: Any, site: str | None = None) -> pd.DataFrame:
+    def predict(
+        self, rows: Any, site: str | None = None, *, encoding: str | None = None
+    ) -> pd.DataFrame:
         """Each row's site, id, prediction and probabilities. `rows` is a frame, array or path.
 
-        `site` is for the rows that name none.
+        `site` is for the rows that name none, and `encoding` for a file unlike the run's.
         """
         site = self._site(site)
         if isinstance(rows, str | Path):
-            return self._predicted(self._from_file(Path(rows)), site)
+            return self._predicted(self._from_file(Path(rows), encoding), site)
         if (new := new_rows(self._reader, rows, self._inputs)) is None:
             return self._through_module(as_array("rows", rows), site)
         table = self._predicted(new, site)
         return table.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else table
 
-    def numbers(self, rows: Any) -> NDArray[np.float64]:
+    def numbers(self, rows: Any, *, encoding: str | None = None) -> NDArray[np.float64]:
         """A table's rows as `module` takes them: its `columns`, with `categories` as numbers."""
         if not isinstance(self._reader, TableReader):
             raise UserError(f"{self.folder}: this run is not of a table. Give module() the array.")
-        from_file = isinstance(rows, str | Path)
-        new = (
-            self._from_file(Path(rows)) if from_file else new_rows(self._reader, rows, self._inputs)
-        )
-        assert new is not None
-        codes = {column.name: list(column.codes.values()) for column in self._columns}
-        parts = [plans.numbers(own, self._inputs, codes) for _, own in new]
+        if isinstance(rows, str | Path):
+            new = self._from_file(Path(rows), encoding)
+        else:
+            new = new_rows(self._reader, rows, self._inputs) or []
+        parts = [raw_rows.numbers(own.readable(), self._inputs) for _, own in new]
         return np.concatenate(parts)[np.argsort(_positions(new))]
 
     def module(self, site: str | None = None) -> nn.Module:
@@ -123,12 +123,11 @@ class Trained:
                 raise UserError(f"site: the run scales each site by itself, so name one. {mend}")
         return raw.preprocessing(self._inputs, self._explained(site), self._columns)
 
-    def _from_file(self, path: Path) -> list[tuple[str | None, Rows]]:
+    def _from_file(self, path: Path, encoding: str | None) -> list[tuple[str | None, Rows]]:
         if not path.exists():
             raise UserError(f"{path}: no such file or folder.")
-        new = [
-            (site, rows) for site, rows in self._reader.read_new(path, self._inputs) if len(rows)
-        ]
+        found = self._stored.reading(encoding).reader.read_new(path, self._inputs)
+        new = [(site, rows) for site, rows in found if len(rows)]
         if not new:
             raise UserError(f"{path}: there are no rows to predict.")
         return new
@@ -162,7 +161,7 @@ class Trained:
         lines: list[list[Any]] = []
         with one_thread():
             for named, rows in new:
-                features = self._reader.transform(named or site, rows, self._inputs)
+                features = self._reader.transform(named or site, rows.readable(), self._inputs)
                 lines += self._lines(named, named or site or self._site(None), rows, features)
         for doubt in self._reader.doubts([(n or site, rows) for n, rows in new], self._inputs):
             warnings.warn(doubt, stacklevel=4)
@@ -179,9 +178,9 @@ def _positions(new: list[tuple[str | None, Rows]]) -> list[int]:
     return positions
 
 
-def predict_rows(run: Path, data: Any) -> pd.DataFrame:
+def predict_rows(run: Path, data: Any, encoding: str | None) -> pd.DataFrame:
     """As `Trained.predict`, but a file that names no site is scaled as a new site's."""
     model = Trained(run)
     if isinstance(data, str | Path):
-        return model._predicted(model._from_file(Path(data)), None)
+        return model._predicted(model._from_file(Path(data), encoding), None)
     return model.predict(data)

@@ -1,6 +1,6 @@
 """A finished run's model, opened with the reader that prepares rows for it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -32,3 +32,13 @@ class Stored:
         reader = open_reader(scenario.data | card.data, run)
         reader.pretrained = card.model.pretrained
         return cls(model, network, card, scenario, reader)
+
+    def reading(self, encoding: str | None) -> Self:
+        """The same run, for files in another encoding than its own."""
+        if encoding is None:
+            return self
+        if not hasattr(self.reader.spec, "encoding"):
+            raise UserError("encoding: this run's data has none to set. Leave it out.")
+        reader = open_reader(self.reader.spec.model_dump() | {"encoding": encoding})
+        reader.pretrained = self.reader.pretrained
+        return replace(self, reader=reader)

@@ -11,6 +11,7 @@ from fedmdmn.data.arrays.reader import InMemoryReader
 from fedmdmn.data.given import Frame
 from fedmdmn.data.given.objects import as_array, site_rows
 from fedmdmn.data.reader import Inputs, Reader, Rows
+from fedmdmn.data.tables import raw_rows
 from fedmdmn.data.tables.sheet_reader import TabularReader
 from fedmdmn.errors import UserError, listing
 
@@ -23,23 +24,25 @@ def new_rows(
     if isinstance(reader, InMemoryReader):
         pair = site_rows("rows", (as_array("rows", x), y))
         return [(None, checked_rows("rows", pair.x, pair.y, reader.spec.task))]
-    if not (isinstance(reader, TabularReader) and (columns := inputs.preprocessing["needs"])):
+    if not (isinstance(reader, TabularReader) and inputs.preprocessing["needs"]):
         return None
-    x = x if isinstance(x, pd.DataFrame) else _named(x, columns)
+    x = x if isinstance(x, pd.DataFrame) else _named(x, inputs)
     frame = site_rows("rows", x if y is None else (x, y))
     assert isinstance(frame, Frame)
     return reader.read_new(frame, inputs)
 
 
-def _named(data: Any, columns: list[str]) -> Any:
-    """An array's columns are the run's, in order."""
-    x = as_array("rows", data)
+def _named(data: Any, inputs: Inputs) -> Any:
+    """An array's columns are the run's, in order. One of numbers is a table's raw rows."""
+    x, columns = as_array("rows", data), inputs.preprocessing["needs"]
     x = x[:, None] if x.ndim == len(columns) == 1 else x
     if x.shape[1:] != (len(columns),):
         raise UserError(
             f"rows: its shape is {x.shape}. Give a DataFrame, or an array of rows with "
             f"{len(columns)} columns: {listing(columns)}."
         )
+    if x.dtype.kind in "biuf" and "columns" in inputs.preprocessing:
+        return pd.DataFrame(raw_rows.cells(x, inputs))
     return pd.DataFrame(x, columns=columns)
 
 

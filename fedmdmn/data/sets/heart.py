@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from fedmdmn.data.fetch import PublicSpec, Remote, fetch
 from fedmdmn.data.reader import DataSpec, Scaling
-from fedmdmn.data.tables.columns import Column, Parser
+from fedmdmn.data.tables.columns import Column, Style
 from fedmdmn.data.tables.files import read_sheet
+from fedmdmn.data.tables.parser import Parser
 from fedmdmn.data.tables.reader import TableReader
 from fedmdmn.data.tables.sheet import Sheet
 from fedmdmn.data.tables.sheet_reader import Source
@@ -53,13 +54,13 @@ class HeartReader(TableReader):
     def _files(self) -> dict[str, Path]:
         return {site: fetch(remote, self.spec.path) for site, remote in FILES.items()}
 
-    def _open(self, path: Source, only: Collection[str] | None = None) -> Sheet:
+    def _open(self, path: Source, only: Collection[str] | None = None, new: bool = False) -> Sheet:
         if isinstance(path, Path) and path.suffix == ".data":
             return read_sheet(path, self._wanted(only), header=(*_USED, *_MOSTLY_MISSING, "num"))
-        return super()._open(path, only)
+        return super()._open(path, only, new)
 
-    def _column(self, parser: Parser, key: str, kind: Any) -> Column:
-        column = parser.column(key, "number")
+    def _column(self, parser: Parser, key: str, kind: Any, run: Style | None = None) -> Column:
+        column = parser.column(key, "number", run)
         if key in _ZERO_IS_MISSING:
             return replace(column, values=np.where(column.values == 0, np.nan, column.values))
         return column

@@ -10,9 +10,9 @@ from pydantic import Field
 
 from fedmdmn.data.fetch import PublicSpec, Remote, cache, fetch
 from fedmdmn.data.reader import DataSpec, Scaling
-from fedmdmn.data.tables.columns import Parser
 from fedmdmn.data.tables.files import read_sheet
 from fedmdmn.data.tables.header import Wanted
+from fedmdmn.data.tables.parser import Parser
 from fedmdmn.data.tables.reader import TableReader
 from fedmdmn.data.tables.sheet import Sheet
 from fedmdmn.data.tables.spec import TableSpec

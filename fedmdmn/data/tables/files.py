@@ -33,8 +33,12 @@ def read_sheet(
     header: Sequence[str] | None = None,
     encoding: str = "utf-8",
     tab: str | None = None,
+    new: bool = False,
 ) -> Sheet:
-    """Read a table. `header` is for a text file that has none; `tab` names a workbook's sheet."""
+    """Read a table. `header` is for a text file that has none; `tab` names a workbook's sheet.
+
+    Among `new` rows, which are to be predicted, a bad one is left to `Sheet.faults`.
+    """
     suffix = path.suffix.lower()
     if not path.is_file():
         raise UserError(f"{path}: no such file. A scenario's paths are relative to the scenario.")
@@ -55,11 +59,14 @@ def read_sheet(
             sheet = read_delimited(path, wanted, encoding, header)
     except UnicodeError:
         raise UserError(
-            f"{path.name}: the text is not {encoding}. Save it as UTF-8, or set data.encoding "
-            "(cp1252 or utf-16 for most files from Windows)."
+            f"{path.name}: the text is not {encoding}. Save it as {encoding}, or "
+            f"{'give --encoding' if new else 'set data.encoding'} (cp1252 or utf-16 for most "
+            "files from Windows)."
         ) from None
     except OSError as error:
         raise UserError(f"{path}: cannot be read ({error.strerror or error}).") from None
+    if sheet.faults and not new:
+        raise UserError(sheet.faults[min(sheet.faults)])
     if not len(sheet.places.rows):
         raise UserError(f"{path.name}: there is a header but no rows. Add rows, or leave it out.")
     return sheet

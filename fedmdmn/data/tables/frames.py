@@ -22,7 +22,10 @@ def sheet_of_frame(name: str, frame: Any, wanted: Wanted) -> Sheet:
     names = column_names(name, list(map(str, frame.columns)), wanted)
     cells = {i: _cells(frame.iloc[:, i]) for i in wanted.positions(names)}
     rows = np.arange(1, len(frame) + 1)
-    return sheet_from(names, cells, Places(name, rows, rows))
+    sheet = sheet_from(names, cells, Places(name, rows, rows))
+    timed = (i for i in cells if i in names and frame.iloc[:, i].infer_objects().dtype.kind == "m")
+    sheet.durations = {fold(names[i]): "hours" for i in timed}
+    return sheet
 
 
 def read_given(given: Frame, wanted: Wanted, label: str) -> Sheet:

@@ -1,20 +1,27 @@
 """A table's labels, in the raw form that its task takes."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedmdmn.data.reader import Rows
-from fedmdmn.data.tables.columns import Parser
+from fedmdmn.data.tables.parser import Parser
 from fedmdmn.data.tables.sheet import Sheet
 from fedmdmn.data.tables.spec import TableSpec, TabularSpec
-from fedmdmn.data.tables.words import shortest, words
-from fedmdmn.errors import Notice
+from fedmdmn.data.tables.spellings import matched
+from fedmdmn.data.tables.words import words
+from fedmdmn.errors import Notice, UserError
 from fedmdmn.names import fold
 from fedmdmn.tasks import task_class
 from fedmdmn.values import Floats
+
+_CDISC = "cnsr"
+"""In clinical trials' files, this column is 0 for the event, and 1 or more for censoring."""
+_NO_EVENT = re.compile(r"cens(or\w*|ur\w*)?|zensiert|alive|living|surviv(ed|or|ing)|(event)?free")
+_DENIED = re.compile(r"no[tn]?\b")
 
 
 def read_labels(sheet: Sheet, parser: Parser, layout: TabularSpec) -> NDArray[Any] | None:
@@ -34,10 +41,19 @@ def read_labels(sheet: Sheet, parser: Parser, layout: TabularSpec) -> NDArray[An
 
 def _follow_up(sheet: Sheet, parser: Parser, key: str, clock: str, events: Sequence[str]) -> Floats:
     """Each row's time, and whether it ended in the event."""
-    if events:
+    book = sheet.books.get(key, {})
+    if events := events or _event_by_label(book):
         codes, names = words(sheet.cells[key])
-        wanted = {fold(shortest(name)) for name in events}
-        event = np.array([*(fold(shortest(name)) in wanted for name in names), np.nan])[codes]
+        found = matched([*map(fold, names)], book, {*map(fold, events)}, {})
+        event = np.array([*(fold(name) in found for name in names), np.nan])[codes]
+    elif key == _CDISC:
+        event = 1 - np.abs(np.sign(parser.label(key)))
+    elif _means_no_event(sheet.names[key]):
+        raise UserError(
+            f'{sheet.places.file}: by its name, column "{sheet.names[key]}" may mark the rows '
+            "with no event. Say which value is the event: add   event: [0]   or   event: [1]   "
+            "to data."
+        )
     else:
         mend = ", or list the values that are the event under data.event"
         event = parser.label(key, mend)
@@ -48,6 +64,28 @@ def _follow_up(sheet: Sheet, parser: Parser, key: str, clock: str, events: Seque
     lacking = np.isnan(time) & ~np.isnan(event)
     parser.without(clock, time, lacking, "gives no time. Fill it in, or remove the row")
     return np.stack([time, event], axis=1)
+
+
+def _means_no_event(name: str) -> bool:
+    parts = re.findall("[^\\W\\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return any(part == _CDISC or _NO_EVENT.fullmatch(part) for part in parts)
+
+
+def _event_by_label(book: Collection[str]) -> list[str]:
+    """Of the value labels `censored` and `dead`, the second. None unless it is that clear."""
+    events = [label for label in book if not _means_no_event(label) or _DENIED.match(label)]
+    return events if len(events) == 1 < len(book) else []
+
+
+def flag_notices(layout: TableSpec) -> list[Notice]:
+    """Of a label that is read as a censoring flag."""
+    if not layout.time or layout.event or fold(layout.label) != _CDISC:
+        return []
+    message = (
+        f'"{layout.label}" is read as CDISC defines it: 0 is the event, and any other number is '
+        "censoring. If it is not so, set data.event."
+    )
+    return [Notice(None, "censoring-flag", message)]
 
 
 def spelt_alike(labels: NDArray[Any]) -> NDArray[Any]:

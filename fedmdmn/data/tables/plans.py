@@ -1,6 +1,6 @@
 """How each column becomes inputs. The plans are stored with a run, and applied to any rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,10 @@ from scipy import sparse
 
 from fedmdmn.data.features import Dense, Sparse
 from fedmdmn.data.reader import Input, Inputs, Rows
-from fedmdmn.data.tables.columns import Column, Kind
+from fedmdmn.data.tables.columns import Column, Kind, Style
+from fedmdmn.data.tables.numerals import factor
+from fedmdmn.data.tables.spellings import matched
 from fedmdmn.data.tables.sums import TableSums
-from fedmdmn.data.tables.words import shortest
 from fedmdmn.errors import listing
 from fedmdmn.moments import mean_and_scale
 from fedmdmn.names import fold
@@ -36,23 +37,36 @@ class ColumnPlan(BaseModel):
     """The same for each site, with `scaling: site`."""
     clip: float = 1_000
     """In units of the scale. The default only keeps a wild new value within float32."""
+    missing: list[float] = []
+    """Numbers that stand for no value."""
+    knee: float | None = None
+    """For a long tail: what is scaled is then `arcsinh(value / knee)`."""
+    style: Style = Style()
+    spellings: dict[str, str] = {}
+    """The category of each other word that a site has for it."""
 
     @property
     def width(self) -> int:
         return len(self.categories) or 1
 
+    def numbers(self, column: Column) -> Floats:
+        """In the run's unit, and NaN where missing."""
+        values = column.numbers() * factor(column.style.unit, self.style.unit)
+        return np.where(np.isin(values, self.missing), np.nan, values) if self.missing else values
+
     def standardised(self, column: Column, site: str | None) -> Floats:
         """NaN where missing, and not yet clipped."""
-        mean, scale = self.sites.get(site or "", self.shared)
-        return (column.numbers() - mean) / scale
+        (mean, scale), values = self.sites.get(site or "", self.shared), self.numbers(column)
+        return ((np.arcsinh(values / self.knee) if self.knee else values) - mean) / scale
 
     def slots(self, column: Column) -> Ints:
         """Each row's place among the categories; -1 if it is missing or is none of them."""
-        if column.kind != "category":
-            return np.full(len(column.values), -1)
-        slot = {word: i for i, word in enumerate(self.categories)}
-        found = (slot.get(fold(word), slot.get(shortest(word), -1)) for word in column.words)
-        return np.asarray(np.array([*found, -1])[column.values])
+        column, slot = column.as_categories(), {word: i for i, word in enumerate(self.categories)}
+        words = [self.spellings.get(word, word) for word in map(fold, column.words)]
+        own = {self.spellings.get(word, word): code for word, code in column.style.codes.items()}
+        found = matched(words, own, slot, self.style.codes)
+        slots = (slot[found[word]] if word in found else -1 for word in words)
+        return np.asarray(np.array([*slots, -1])[column.values])
 
 
 def plans_of(inputs: Inputs) -> dict[str, ColumnPlan]:
@@ -109,15 +123,6 @@ def explain(inputs: Inputs, site: str | None) -> list[Input]:
         categories = [Input(plan.name, word) for word in plan.categories]
         explained += categories or [Input(plan.name, None, mean, scale, plan.clip)]
     return explained
-
-
-def numbers(rows: Rows, inputs: Inputs, codes: Mapping[str, Sequence[float]]) -> Floats:
-    """The columns named in `codes`, unscaled. A category is its code, and NaN is missing."""
-    found = {}
-    for key, plan in plans_of(inputs).items():
-        column, own = rows.x.columns[key], np.array([*codes[plan.name], np.nan])
-        found[plan.name] = own[plan.slots(column)] if plan.categories else column.numbers()
-    return np.stack([found[name] for name in codes], axis=1)
 
 
 def strange_values(new: Sequence[tuple[str | None, Rows]], inputs: Inputs) -> Iterator[str]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fedmdmn.data.features import Dense, Sparse
 from fedmdmn.data.reader import DataSpec, Input, Inputs, Rows, Summary
 from fedmdmn.data.tables import agreement, plans
-from fedmdmn.data.tables.columns import Column, Kind, Parser
+from fedmdmn.data.tables.columns import Column, Kind, Style
 from fedmdmn.data.tables.files import unread_in
 from fedmdmn.data.tables.header import UNNAMED, Wanted
 from fedmdmn.data.tables.identifiers import (
@@ -22,13 +22,15 @@ from fedmdmn.data.tables.identifiers import (
     names_rows,
     repeats,
 )
-from fedmdmn.data.tables.labels import label_notices
+from fedmdmn.data.tables.labels import flag_notices, label_notices
+from fedmdmn.data.tables.parser import Parser
+from fedmdmn.data.tables.reconcile import Reconciled
 from fedmdmn.data.tables.sheet import Sheet, strings
 from fedmdmn.data.tables.sheet_reader import Split, TabularReader
 from fedmdmn.data.tables.spec import TableSpec
 from fedmdmn.data.tables.sums import TableSums, table_sums
 from fedmdmn.data.tables.table import Table
-from fedmdmn.data.tables.words import MISSING, words
+from fedmdmn.data.tables.words import MISSING
 from fedmdmn.errors import Notice, UserError, listing, suggestion
 from fedmdmn.names import fold
 from fedmdmn.privacy.counts import Mask
@@ -70,9 +72,8 @@ class TableReader(TabularReader):
                 f"on. Add it, even if empty. {mend}"
             )
         if plan.categories:
-            found = words(sheet.cells[key], MISSING.difference(plan.categories))
-            return Column(plan.name, "category", *found)
-        return self._column(parser, key, plan.kind)
+            return parser.categories(key, MISSING.difference(plan.categories))
+        return self._column(parser, key, plan.kind, plan.style)
 
     def _discovered(
         self, sheet: Sheet, parser: Parser, split: Split
@@ -124,9 +125,11 @@ class TableReader(TabularReader):
             for p in parts
         ], ids
 
-    def _column(self, parser: Parser, key: str, kind: Kind | None) -> Column:
+    def _column(
+        self, parser: Parser, key: str, kind: Kind | None, run: Style | None = None
+    ) -> Column:
         """Where a named data set mends a column."""
-        return parser.column(key, kind)
+        return parser.column(key, kind, run)
 
     def scale_column(
         self, rows: Rows, column: str | None, factor: float, mask: NDArray[np.bool_]
@@ -161,7 +164,9 @@ class TableReader(TabularReader):
         self, summaries: Mapping[str, Summary], sources: Sequence[str]
     ) -> tuple[Inputs, list[Notice]]:
         sites = {site: TableSums.model_validate(s.sums) for site, s in summaries.items()}
-        return agreement.agree(sites, sources, self.layout)
+        common = Reconciled(sites, sources)
+        inputs, notices = agreement.agree(common.sites, sources, self.layout)
+        return common.with_styles(inputs), [*notices, *common.notices, *flag_notices(self.layout)]
 
     def transform(self, site: str | None, rows: Rows, inputs: Inputs) -> Dense | Sparse:
         return plans.encode(site, rows, inputs)

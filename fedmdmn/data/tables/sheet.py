@@ -49,8 +49,14 @@ class Sheet:
     separator: str = ""
     stored: dict[str, Floats] = field(default_factory=dict)
     """For a column of text, the number that the file stores behind each cell; NaN for none."""
-    labelled: frozenset[str] = frozenset()
-    """The columns whose text is the value labels of their stored numbers."""
+    books: dict[str, dict[str, float]] = field(default_factory=dict)
+    """For a column whose text is value labels, the code of each folded label."""
+    dated: set[str] = field(default_factory=set)
+    """The columns whose text is the dates that their stored numbers stand for."""
+    durations: dict[str, str] = field(default_factory=dict)
+    """The unit of each column that the file stores as lengths of time."""
+    faults: dict[int, str] = field(default_factory=dict)
+    """Where and why a row could not be read, by its index. Its cells are empty."""
 
     def require(self, column: str, key: str) -> str:
         """The folded name of the column that the scenario names at `data.<key>`."""
@@ -100,12 +106,18 @@ def sheet_of(file: str, table: Any) -> Sheet:
     """An Arrow table as a sheet, its rows numbered from 1."""
     names = column_names(file, table.column_names, Wanted())
     rows = np.arange(1, table.num_rows + 1)
-    return sheet_from(names, {i: _cells(table.column(i)) for i in names}, Places(file, rows, rows))
+    sheet = sheet_from(names, {i: _cells(table.column(i)) for i in names}, Places(file, rows, rows))
+    for i, name in names.items():
+        if pa.types.is_duration(stored := table.column(i).type):
+            sheet.durations[fold(name)] = "seconds" if stored.unit == "s" else stored.unit
+    return sheet
 
 
 def _cells(column: Any) -> Cells:
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         return column
+    if pa.types.is_duration(column.type):
+        return column.cast(pa.int64())
     try:
         return pc.utf8_trim_whitespace(column.cast(pa.string())).fill_null("")
     except pa.ArrowException:  # lists, structs and the like

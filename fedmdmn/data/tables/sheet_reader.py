@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 from fedmdmn.data import given
 from fedmdmn.data.given import Frame
 from fedmdmn.data.reader import MAX_SITES, Inputs, Reader, Rows
-from fedmdmn.data.tables.columns import Parser
 from fedmdmn.data.tables.files import read_sheet, tables_in
 from fedmdmn.data.tables.header import Wanted
 from fedmdmn.data.tables.labels import read_labels, spelt_alike
+from fedmdmn.data.tables.parser import Parser
 from fedmdmn.data.tables.sheet import Sheet, strings
 from fedmdmn.data.tables.spec import TabularSpec
-from fedmdmn.data.tables.words import empty_codes, shortest, words
+from fedmdmn.data.tables.spellings import matched
+from fedmdmn.data.tables.words import empty_codes, words
 from fedmdmn.errors import UserError, listing, suggestion
 from fedmdmn.names import fold
 from fedmdmn.values import Ints
@@ -80,13 +81,14 @@ class TabularReader(Reader[Any]):
         """What to look for in a file: `only` these columns or, if None, all that training needs."""
         return Wanted([*self.layout.named(), *(only or ())], only)
 
-    def _open(self, path: Source, only: Collection[str] | None = None) -> Sheet:
+    def _open(self, path: Source, only: Collection[str] | None = None, new: bool = False) -> Sheet:
         layout = self.layout
         if isinstance(path, Frame):
             from fedmdmn.data.tables.frames import read_given  # which imports pandas
 
             return read_given(path, self._wanted(only), layout.label or "")
-        return read_sheet(path, self._wanted(only), encoding=layout.encoding, tab=layout.sheet)
+        wanted = self._wanted(only)
+        return read_sheet(path, wanted, encoding=layout.encoding, tab=layout.sheet, new=new)
 
     def _whole(self, only: Collection[str] | None = None) -> Sheet:
         """The one file that holds every site."""
@@ -124,16 +126,16 @@ class TabularReader(Reader[Any]):
         found: list[tuple[str | None, Rows]] = []
         folder = isinstance(path, Path) and path.is_dir()
         for stem, file in _named(path).items():
-            sheet = self._open(file, [*inputs.preprocessing["needs"], *filter(None, naming)])
+            sheet = self._open(file, [*inputs.preprocessing["needs"], *filter(None, naming)], True)
             if fold(self.layout.site or "") in sheet.names:
                 split = self._split(sheet, new=True)
             else:
                 split = _unsplit(sheet, stem if folder or fold(stem) in known else None)
             before = sum(len(rows) for _, rows in found)
+            same = matched([fold(site) for site in split.parts if site], {}, known, {})
             for site, rows in self._rows(sheet, split, inputs).items():
                 placed = replace(rows, position=before + split.order[split.parts[site]])
-                own = site and known.get(fold(site), known.get(shortest(site), site))
-                found.append((own, placed))
+                found.append((site and known.get(same.get(fold(site), ""), site), placed))
         return found
 
     def _split(self, sheet: Sheet, new: bool = False) -> Split:
@@ -188,6 +190,10 @@ class TabularReader(Reader[Any]):
                 sheet.places[own],
                 group=None if groups is None else groups[own],
                 label_fault=parser.fault(own),
+                faults={
+                    int(i): sheet.faults[own[i]]
+                    for i in np.flatnonzero(np.isin(own, list(sheet.faults)))
+                },
             )
         sheet.cells.clear()
         pa.default_memory_pool().release_unused()

@@ -1,5 +1,6 @@
-"""Stata, SPSS and SAS files, with their value labels. A declared missing code has no value."""
+"""Stata, SPSS and SAS files, with value labels and dates. A declared missing code has no value."""
 
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,42 +9,53 @@ import numpy as np
 import pyarrow as pa
 import pyreadstat
 
+from fedmdmn.data.tables import dates
 from fedmdmn.data.tables.frames import sheet_of_frame
 from fedmdmn.data.tables.header import Wanted, column_names
-from fedmdmn.data.tables.sheet import Sheet, strings
+from fedmdmn.data.tables.sheet import Cells, Sheet, strings
+from fedmdmn.data.tables.spellings import numeral
+from fedmdmn.data.tables.words import MISSING
 from fedmdmn.errors import UserError
 from fedmdmn.names import fold
 
-_READERS: dict[str, Any] = {
-    ".dta": pyreadstat.read_dta,
-    ".sav": pyreadstat.read_sav,
-    ".zsav": pyreadstat.read_sav,
-    ".sas7bdat": pyreadstat.read_sas7bdat,
-    ".xpt": pyreadstat.read_xport,
+_READERS: dict[str, tuple[str, Any]] = {
+    ".dta": ("stata", pyreadstat.read_dta),
+    ".sav": ("spss", pyreadstat.read_sav),
+    ".zsav": ("spss", pyreadstat.read_sav),
+    ".sas7bdat": ("sas", pyreadstat.read_sas7bdat),
+    ".xpt": ("sas", pyreadstat.read_xport),
 }
 
 
 def read_statistical(path: Path, wanted: Wanted, encoding: str) -> Sheet:
     """The file says how its text is encoded, unless `encoding` is another than UTF-8."""
-    read, told = _READERS[path.suffix.lower()], None if encoding == "utf-8" else encoding
+    (program, read), told = _READERS[path.suffix.lower()], None if encoding == "utf-8" else encoding
     try:
         header = read(path, metadataonly=True, encoding=told)[1].column_names
         names = column_names(path.name, header, wanted).values()
         chosen = [name for name in header if wanted.keeps(name)] or header[:1]
-        frame, meta = read(path, usecols=chosen, encoding=told)
+        frame, meta = read(path, usecols=chosen, encoding=told, disable_datetime_conversion=True)
         labels = meta.variable_value_labels | _catalogued(path, meta, told)
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, OverflowError) as error:
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
         raise UserError(
             f"{path.name}: not a readable {path.suffix} file ({error}). Save it again or, if its "
             "text is the cause, set data.encoding."
         ) from None
     sheet = sheet_of_frame(path.name, frame, Wanted())
     for name, values in frame.items():
-        if values.dtype.kind in "iuf" and (words := _worded(values, labels.get(name, {}))):
-            sheet.cells[fold(name)], sheet.stored[fold(name)] = words, np.asarray(values, float)
-    return replace(
-        sheet, names={fold(name): name for name in names}, labelled=frozenset(sheet.stored)
-    )
+        if values.dtype.kind not in "iuf":
+            continue
+        key, numbers = fold(name), np.asarray(values, float)
+        match dates.stored_time(program, meta.original_variable_types.get(name) or "", numbers):
+            case "hours", hours:
+                sheet.cells[key] = pa.array(hours, from_pandas=True)
+            case "days", days:
+                sheet.cells[key], sheet.stored[key] = dates.written(days), numbers
+                sheet.dated.add(key)
+            case _ if labels.get(name):
+                sheet.cells[key], sheet.books[key] = _worded(values, labels[name])
+                sheet.stored[key] = numbers
+    return replace(sheet, names={fold(name): name for name in names})
 
 
 def _catalogued(path: Path, meta: Any, encoding: str | None) -> dict[str, Any]:
@@ -55,14 +67,16 @@ def _catalogued(path: Path, meta: Any, encoding: str | None) -> dict[str, Any]:
     return {}
 
 
-def _worded(numbers: Any, labels: dict[Any, str]) -> Any:
-    """Each cell's label, or None unless most values have one: an age may label 99 alone."""
+def _worded(numbers: Any, labels: dict[Any, str]) -> tuple[Cells, dict[str, float]]:
+    """Each cell's label, or its code if it has none, and the code of each folded label.
+
+    Codes that share a label are kept apart, as `other (19)` and `other (29)`.
+    """
+    labels = {c: w.strip() for c, w in labels.items() if not isinstance(c, str) and w.strip()}
+    uses = Counter(map(fold, labels.values()))
+    shared = {word for word, count in uses.items() if count > 1} - MISSING
+    labels = {c: f"{w} ({numeral(c)})" if fold(w) in shared else w for c, w in labels.items()}
     coded = pa.array(numbers, from_pandas=True).dictionary_encode()
-    values = coded.dictionary.to_pylist()
-    if 2 * sum(value in labels for value in values) <= len(values):
-        return None
-    plain = strings(coded.dictionary).to_pylist()
-    words = [
-        labels.get(value, "").strip() or text for value, text in zip(values, plain, strict=True)
-    ]
-    return pa.array(words, pa.string()).take(coded.indices).fill_null("")
+    plain = zip(coded.dictionary.to_pylist(), strings(coded.dictionary).to_pylist(), strict=True)
+    words = pa.array([labels.get(code, text) for code, text in plain], pa.string())
+    return words.take(coded.indices).fill_null(""), {fold(w): float(c) for c, w in labels.items()}

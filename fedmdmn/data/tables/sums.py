@@ -7,7 +7,7 @@ from pydantic import BaseModel, NonNegativeInt, PositiveInt
 
 from fedmdmn.data.outliers import SHARED, missing_codes, wild
 from fedmdmn.data.reader import Rows
-from fedmdmn.data.tables.columns import FEW, Column, Kind
+from fedmdmn.data.tables.columns import FEW, Column, Kind, Style
 from fedmdmn.data.tables.leaks import Evidence, LabelProbe
 from fedmdmn.data.tables.words import NO_NUMBER, TRUTHS
 from fedmdmn.moments import moments
@@ -40,6 +40,7 @@ class ColumnSums(BaseModel):
     codes: list[float] = []
     """Values that look like codes for no value."""
     written: str | None = None
+    style: Style = Style()
     label: list[Evidence] = []
     """At a source, one for each column of the labels."""
 
@@ -95,6 +96,7 @@ def _sums(key: str, rows: Rows, listed: bool, probes: list[LabelProbe]) -> Colum
         sums.blank = bool(found) and found.keys() <= NO_NUMBER
         if found and found.keys() <= TRUTHS.keys():
             sums.moments = moments(column.numbers()[:, None])
+        sums.style = column.style.of(sums.categories, ())
         return sums
     if not len(at):
         return sums
@@ -104,6 +106,7 @@ def _sums(key: str, rows: Rows, listed: bool, probes: list[LabelProbe]) -> Colum
     if sums.few and not (distinct % 1).any():
         levels = {int(v): int(n) for v, n in zip(distinct, counts, strict=True) if n >= SHARED}
         sums.levels = {v: n for v, n in levels.items() if not patients.few(values == v)}
+    sums.style = column.style.of((), sums.levels)
     far = wild(values, codes)
     if far.any():
         sums.wild = patients.safe_count(far) or rows.least

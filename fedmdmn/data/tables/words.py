@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fedmdmn.data.tables.sheet import Cells, Sheet, strings
+from fedmdmn.data.tables.spellings import plain
 from fedmdmn.names import fold
 
 MISSING = frozenset(
@@ -60,17 +61,10 @@ def words(
     return codes[index], tuple(word for _, word in seen.values())
 
 
-def shortest(word: str) -> str:
-    """A decimal with a point and no zeros at its end; any other word as it is."""
-    if decimal := _DECIMAL.fullmatch(word):
-        return f"{decimal[1]}.{decimal[2].rstrip('0')}".rstrip(".")
-    return word
-
-
 def empty_codes(sheet: Sheet, key: str, codes: Iterable[str]) -> None:
     """Empty a column's cells that hold one of the codes, however it is spelt or stored."""
-    plain = {fold(shortest(code)) for code in codes}
-    numbers = [code for code in plain if re.fullmatch(r"-?\d+(\.\d+)?", code)]
+    folded = {plain(code) if _DECIMAL.fullmatch(code) else fold(code) for code in codes}
+    numbers = [code for code in folded if re.fullmatch(r"-?\d+(\.\d+)?", code)]
 
     def among(values: NDArray[np.float64]) -> NDArray[np.bool_]:
         """Stata and Parquet may store -99.9 in single precision."""
@@ -83,8 +77,10 @@ def empty_codes(sheet: Sheet, key: str, codes: Iterable[str]) -> None:
         sheet.cells[key] = pc.if_else(coded, None, cells)
         return
     spelt = [code.replace(".", "[.,]") + ("0*" if "." in code else "([.,]0*)?") for code in numbers]
-    spelt += [re.escape(code).replace("\\ ", r"\s+") for code in plain.difference(numbers)]
-    coded = np.asarray(pc.match_substring_regex(cells, f"^({'|'.join(spelt)})$", ignore_case=True))
+    spelt += [re.escape(code).replace("\\ ", r"\s+") for code in folded.difference(numbers)]
+    shared = r"( \(-?[\d.]+\))?" * (key in sheet.books)  # a label that several codes have
+    pattern = f"^({'|'.join(spelt)}){shared}$"
+    coded = np.asarray(pc.match_substring_regex(cells, pattern, ignore_case=True))
     if key in sheet.stored:
         coded = coded | among(sheet.stored[key])
         sheet.stored[key] = np.where(coded, np.nan, sheet.stored[key])

@@ -12,10 +12,10 @@ from pydantic import Field
 
 from fedmdmn.data.features import Dense, Features, Index, Sparse
 from fedmdmn.data.reader import MAX_FEATURES, DataSpec, Inputs, Rows, Summary
-from fedmdmn.data.tables.columns import Parser
 from fedmdmn.data.tables.files import site_files
 from fedmdmn.data.tables.header import Wanted
 from fedmdmn.data.tables.labels import label_notices
+from fedmdmn.data.tables.parser import Parser
 from fedmdmn.data.tables.sheet import Sheet, strings
 from fedmdmn.data.tables.sheet_reader import Source, Split, TabularReader
 from fedmdmn.data.tables.spec import TabularSpec
@@ -79,11 +79,11 @@ class TextReader(TabularReader):
         needed = [*self.layout.named(), self.layout.text]
         return Wanted(needed, only or needed)
 
-    def _open(self, path: Source, only: Collection[str] | None = None) -> Sheet:
+    def _open(self, path: Source, only: Collection[str] | None = None, new: bool = False) -> Sheet:
         text, layout = self.layout.text, self.layout
         if layout.label and fold(text) == fold(layout.label):
             raise UserError(f'data: "{text}" is both the label and the text. Change one.')
-        sheet = super()._open(path, only)
+        sheet = super()._open(path, only, new)
         sheet.require(text, "text")
         return sheet
 

@@ -9,10 +9,10 @@ from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
 from patients import Loaded, assert_same, patients
 
-from fedmdmn.data.tables.columns import Parser
 from fedmdmn.data.tables.files import read_sheet
 from fedmdmn.data.tables.frames import sheet_of_frame
 from fedmdmn.data.tables.header import Wanted
+from fedmdmn.data.tables.parser import Parser
 from fedmdmn.errors import UserError
 
 

@@ -290,7 +290,7 @@ def test_a_column_that_gives_the_label_away_at_the_sources_is_reported(load):
 
 def test_a_site_with_its_own_coding_is_reported(load):
     frame = patients()
-    frame.loc[frame.hospital == "zurich", "smoker"] = ["y", "n"] * 15
+    frame.loc[frame.hospital == "zurich", "smoker"] = ["ja", "nein"] * 15
     for sites in (frame, frame[frame.hospital != "bern"]):
         assert load(sites).notices == {("categories", "smoker")}
 

@@ -1,0 +1,125 @@
+"""One new row gets the risk that it would have had in the run, however it is written."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyreadstat
+import pytest
+from federations import run
+from typer.testing import CliRunner
+
+import fedmdmn
+from fedmdmn.cli.commands import app
+
+QUICK = {"targets": ["t"], "method": "linear", "forecast": False}
+DATA = {"kind": "table", "site": "site", "label": "ill"}
+
+
+def patients(rows=240):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "site": np.resize(["a", "b", "t"], rows),
+            "seen": pd.Timestamp("2021") + pd.to_timedelta(random.integers(365, size=rows), "D"),
+            "cost": random.uniform(500, 2500, rows).round(1),
+            "age": random.integers(1, 20, rows),
+            "smoker": random.choice(["Yes", "No"], rows),
+            "ward": random.choice(["007", "012"], rows),
+            "town": random.choice(["Gen\u00e8ve", "Z\u00fcrich"], rows),
+            "stage": random.choice([1.0, 2.0, 3.0, np.nan], rows),
+        }
+    )
+    first = ["t", pd.Timestamp("2021-04-03"), 1234, 2, "Yes", "007", "Z\u00fcrich", 2]
+    frame.iloc[0] = first
+    risk = frame.seen.dt.day_of_year / 200 + frame.cost / 1000 + frame.age / 10 + (frame.stage == 2)
+    risk += sum(frame.iloc[:, i] == first[i] for i in (4, 5, 6))
+    return frame.assign(ill=(risk + random.logistic(size=rows) > risk.mean()).astype(int))
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """From a German export: semicolons, decimal commas, the day first, and cp1252."""
+    folder, frame = tmp_path_factory.mktemp("rows"), patients()
+    frame.assign(
+        seen=frame.seen.dt.strftime("%d/%m/%Y"),
+        cost=[f"{cost:,.1f}".translate(str.maketrans(",.", ".,")) for cost in frame.cost],
+        age=[f"{age} y" for age in frame.age],
+    ).to_csv(folder / "p.csv", sep=";", index=False, encoding="cp1252")
+    keys = {"path": str(folder / "p.csv"), "encoding": "cp1252", "categories": ["ward", "stage"]}
+    run(QUICK | {"data": DATA | keys}, folder / "run")
+    return folder / "run"
+
+
+def risks(folder):
+    return pd.read_csv(folder / "predictions.csv").p_1.to_numpy()
+
+
+def one_row(path, separator=";", encoding="cp1252", **cells):
+    row = patients()[:1].drop(columns="ill").assign(**{"cost": 1234, "stage": 2} | cells)
+    row.to_csv(path, sep=separator, index=False, encoding=encoding)
+    return path
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        {"seen": "03/04/2021"},
+        {"seen": "03apr2021"},
+        {"seen": 20210403},
+        {"cost": "1.234"},
+        {"cost": "1.234", "separator": ","},
+        {"age": "24 months"},
+        {"smoker": "Y"},
+        {"smoker": 1},
+        {"smoker": True},
+        {"ward": 7},
+    ],
+)
+def test_one_row_is_read_as_the_run_read_its_own(trained, tmp_path, cells):
+    found = fedmdmn.predict(trained, one_row(tmp_path / "n.csv", **cells))
+    assert found.p_1[0] == pytest.approx(risks(trained)[0], abs=1e-6)
+
+
+def test_a_file_that_shows_its_own_order_of_day_and_month_keeps_it(trained, tmp_path):
+    rows = patients()[:1].loc[[0, 0]].assign(seen=["04/03/2021", "04/25/2021"])
+    assert fedmdmn.predict(trained, rows).p_1.iloc[0] == pytest.approx(risks(trained)[0], abs=1e-6)
+
+
+def test_a_flag_overrides_the_runs_encoding(trained, tmp_path):
+    path = one_row(tmp_path / "n.csv", encoding="utf-16")
+    done = CliRunner().invoke(app, ["predict", str(trained), str(path), "--encoding", "utf-16"])
+    assert float(done.stdout.split(",")[-1]) == pytest.approx(risks(trained)[0], abs=1e-6)
+
+
+def test_predict_takes_the_rows_that_numbers_gives(trained):
+    model, rows = fedmdmn.load(trained), patients().query("site == 't'")
+    for kind in (np.float64, np.float32):
+        found = model.predict(model.numbers(rows).astype(kind))
+        assert found.p_1.to_numpy() == pytest.approx(risks(trained), abs=1e-5)
+
+
+def test_the_onnx_recipe_works_as_it_is_printed(trained, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
+    (recipe,) = (b for b in re.findall("```python\n(.*?)```", page, re.S) if "onnxruntime" in b)
+    monkeypatch.chdir(tmp_path)
+    fedmdmn.export(trained, "model.onnx")
+    frame = patients().query("site == 't'")
+    for rows in (frame, frame.assign(ward=frame.ward.astype(float), smoker=frame.smoker == "Yes")):
+        exec(recipe, found := {"frame": rows})
+        assert found["probabilities"][:, 1] == pytest.approx(risks(trained), abs=1e-4)
+
+
+def test_new_rows_may_have_codes_for_the_runs_value_labels_or_other_labels(tmp_path):
+    frame = patients()[["site", "smoker", "age", "ill"]]
+    coded = frame.assign(smoker=frame.smoker.map({"No": 1, "Yes": 2}))
+    labels = {"smoker": {1: "No", 2: "Yes"}}
+    pyreadstat.write_sav(coded, tmp_path / "p.sav", variable_value_labels=labels)
+    run(QUICK | {"data": DATA | {"path": str(tmp_path / "p.sav")}}, out := tmp_path / "run")
+    labels = {"smoker": {1: "nein", 2: "ja"}}
+    pyreadstat.write_dta(coded, tmp_path / "n.dta", variable_value_labels=labels)
+    for rows in (frame, coded, coded[coded.smoker == 1], tmp_path / "n.dta"):
+        found = fedmdmn.predict(out, rows).query("site == 't'").p_1
+        expected = pd.Series(risks(out), frame.index[frame.site == "t"])[found.index]
+        assert found.to_numpy() == pytest.approx(expected.to_numpy(), abs=1e-6)
