@@ -37,7 +37,7 @@ def rows_of(name):
 def left_out(data, target, rows, label, folder):
     keys = {"data": data, "targets": [target], "method": "linear", "forecast": True}
     entry = fedmdmn.run(keys, folder / "run", engine="local", report=False)["targets"][target]
-    prevalence = sum(entry["confusion"][1]) / entry["scored"]
+    prevalence = entry["events"] / entry["scored"]
     pooled = keys | {"forecast": False, "options": {"linear": {"site_intercepts": False}}}
     plain = fedmdmn.run(pooled, folder / "plain", engine="local", report=False)["targets"][target]
 

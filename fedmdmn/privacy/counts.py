@@ -38,6 +38,10 @@ class Patients:
         """Whether there are some patients in these rows, but too few."""
         return 0 < self.count(rows) < self.least
 
+    def withheld(self, what: str) -> str:
+        """Why a figure is not given."""
+        return f"it is withheld, since fewer than {self.least} patients {what}."
+
     def safe_count(self, rows: Mask) -> int:
         """How many rows these are: none if they are too few, and all if the others are."""
         return 0 if self.few(rows) else len(rows) if self.few(~rows) else int(rows.sum())
@@ -63,6 +67,9 @@ class Patients:
         more = rows.copy()
         more[spare[: self.least - self.count(rows)]] = True
         return more
+
+
+UNGATED = Patients(None, 1)
 
 
 def common_codes(codes: NDArray[Any], patients: Patients, among: Mask) -> NDArray[Any]:

@@ -42,10 +42,19 @@ class SiteScores(Scored):
     """The scores of giving every row the same answer."""
     undefined: dict[str, str] = {}
     """Why a score is None."""
-    confusion: list[list[int]] = []
+    confusion: list[list[int | None]] = []
+    """None stands for a count that is withheld."""
     calibration: list[RiskBin] = []
-    events: int = 0
+    events: int | None = None
+    """The scored rows that had the event, or are of the positive class of two."""
     curves: list[SurvivalCurve] = []
+
+    @property
+    def class_rows(self) -> list[int]:
+        """The scored rows of each class; empty if any count is withheld."""
+        if any(None in row for row in self.confusion):
+            return []
+        return [sum(count or 0 for count in row) for row in self.confusion]
 
     def measure(self, name: str) -> Measure | None:
         if (value := self.scores.get(name)) is None:

@@ -7,13 +7,16 @@ from numpy.typing import NDArray
 from pydantic import Field, NonNegativeInt, TypeAdapter
 
 from fedmdmn.lazy import Tensor
+from fedmdmn.privacy.counts import UNGATED, Patients
+from fedmdmn.privacy.tables import confusion
 from fedmdmn.scenario import Settings
 from fedmdmn.tasks import risks
 from fedmdmn.tasks.intervals import Estimate, entry, mean_of, numbered, share, unscorable
 from fedmdmn.tasks.task import Fraction, Score, Task
 from fedmdmn.values import Floats, Ints, Json
 
-_CONFUSION = TypeAdapter(list[list[NonNegativeInt]])
+_CONFUSION = TypeAdapter(list[list[NonNegativeInt | None]])
+_EVENTS: TypeAdapter[int | None] = TypeAdapter(NonNegativeInt | None)
 
 ACCURACY = Score("accuracy", "accuracy", "accuracy", 1, "percentage")
 BALANCED = Score(
@@ -34,6 +37,8 @@ OF_TWO = (
 PREVALENCE = Score("prevalence", "prevalence", "prevalence", 0, "percentage")
 """The share of the positive class."""
 _NO_RISK = 1e-12
+_OF_CELLS = ("balanced_accuracy", "sensitivity", "specificity")
+"""With the accuracy and the classes' totals, each gives every cell of a table of two classes."""
 
 
 class _Bin(Settings):
@@ -77,7 +82,9 @@ class ClassScores(Task):
     def foreseen(self) -> tuple[Score, ...]:
         return (*self.scores, PREVALENCE) if self._two else self.scores
 
-    def score(self, y: NDArray[Any], predicted: Floats, groups: Ints | None) -> Json:
+    def score(
+        self, y: NDArray[Any], predicted: Floats, groups: Ints | None, patients: Patients = UNGATED
+    ) -> Json:
         """Balanced accuracy and AUC, which is one against the rest, are means over classes present.
 
         The confusion matrix has a row for each true class. A row whose `y` is -1 has a class that
@@ -89,6 +96,8 @@ class ClassScores(Task):
             return nothing | {"confusion": [[0] * count for _ in range(count)]}
         accuracy, known = share(self.named(predicted) == y, numbered(groups, len(y))), y >= 0
         y, predicted, groups = y[known], predicted[known], None if groups is None else groups[known]
+        patients = patients.of(known)
+        hidden, rare = self.withheld(y, predicted, patients), self._has_rare(y, patients)
         named, present, group = self.named(predicted), np.unique(y), numbered(groups, len(y))
         right, commonest = named == y, int(np.argmax(self.labels.shares))
         found: dict[str, Estimate | str] = {"accuracy": accuracy}
@@ -99,8 +108,7 @@ class ClassScores(Task):
             found["balanced_accuracy"] = mean_of(share(right, group, y == c) for c in present)
         else:
             found["auc"] = found["balanced_accuracy"] = self._all_alike(y)
-        cells = np.bincount(y * count + named, minlength=count**2)
-        details: Json = {"confusion": cells.reshape(count, count).tolist()}
+        details: Json = {"confusion": confusion(y, named, count, patients)}
         trivial = self._right(y, np.full(len(y), commonest)) | {"auc": 0.5}
         trivial["accuracy"] *= float(known.mean())
         if self._two:
@@ -110,8 +118,40 @@ class ClassScores(Task):
                 for name, among in (("sensitivity", event), ("specificity", ~event))
             }
             trivial |= _sizes(np.full(len(y), self.labels.shares[self.positive]), event)
-            details["calibration"] = risks.calibration_bins(risk, event, group)
+            bins = [] if rare else risks.calibration_bins(risk, event, group, patients)
+            details |= {"calibration": bins, "events": None if rare else int(event.sum())}
+        if patients.few(y == commonest) or (rare and self._two):  # those are counts of a class
+            trivial = {"auc": 0.5}
+        found |= hidden
         return entry({score.name: found[score.name] for score in self.scores}, trivial) | details
+
+    def _has_rare(self, y: Ints, patients: Patients) -> bool:
+        holders = patients.holders(y, y >= 0, len(self.labels.classes))
+        return bool(((holders > 0) & (holders < patients.least)).any())
+
+    def withheld(self, y: NDArray[Any], predicted: Floats, patients: Patients) -> dict[str, str]:
+        if self._has_rare(y, patients):
+            whole = {"accuracy", "brier"}
+            rest = (score.name for score in self.foreseen if score.name not in whole)
+            return dict.fromkeys(rest, patients.withheld("are of one of the classes"))
+        if self._two and confusion(y, self.named(predicted), 2, patients)[0][0] is None:
+            return dict.fromkeys(
+                _OF_CELLS, patients.withheld("are in a cell of the confusion matrix")
+            )
+        return {}
+
+    def shared(self, y: NDArray[Any], predicted: Floats, patients: Patients) -> dict[str, float]:
+        """A forecast needs every rehearsal, so a small cell counts here as half of the least."""
+        found = super().shared(y, predicted, patients)
+        if not (self._two and "auc" in found) or "sensitivity" in found:
+            return found
+        wrong, recalls = self.named(predicted) != y, []
+        for own in (y == self.positive, y != self.positive):
+            rows, missed = own.sum(), (own & wrong).sum()
+            half = patients.least / 2 * rows / patients.count(own)
+            missed = half if patients.few(own & wrong) else missed
+            recalls.append(float((half if patients.few(own & ~wrong) else rows - missed) / rows))
+        return found | dict(zip(_OF_CELLS, (sum(recalls) / 2, *recalls), strict=True))
 
     def _calibration(self, y: Ints, predicted: Floats, group: Ints) -> dict[str, Estimate | str]:
         risk, event = predicted[:, self.positive], y == self.positive
@@ -176,7 +216,8 @@ class ClassScores(Task):
         if [len(row) for row in _CONFUSION.validate_python(confusion)] != [count] * count:
             raise ValueError(f"its confusion matrix is not {count} by {count}")
         _BINS.validate_python(details.get("calibration", []))
-        declared = ("confusion", "calibration") if self._two else ("confusion",)
+        _EVENTS.validate_python(details.get("events"), strict=True)
+        declared = ("confusion", "calibration", "events") if self._two else ("confusion",)
         super().check({key: value for key, value in details.items() if key not in declared})
 
 

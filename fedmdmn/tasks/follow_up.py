@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from fedmdmn.privacy.counts import UNGATED, Patients
+from fedmdmn.privacy.tables import merged
 from fedmdmn.tasks.intervals import TAIL, Estimate, concordance, effective
 from fedmdmn.tasks.risks import Events, bins_of
 from fedmdmn.values import Floats, Ints, Json
@@ -93,17 +95,27 @@ def kaplan_meier(time: Floats, event: Events, group: Ints, until: float) -> Esti
     return Estimate(value, (float(low), float(high)))
 
 
-def curves(risk: Floats, time: Floats, event: Events, group: Ints) -> list[Json]:
-    """Survival at a few round times, for groups of rows from the lowest risk up."""
+def curves(
+    risk: Floats, time: Floats, event: Events, group: Ints, patients: Patients = UNGATED
+) -> list[Json]:
+    """Survival at a few round times, for groups of rows from the lowest risk up.
+
+    A time is passed over if too few `patients` had the event, or were censored, since the last.
+    """
     if (bins := bins_of(risk, group, MOST_CURVES)) is None:
         return []
-    found, times = [], _round_times(time)
+    found, times, bins = [], _round_times(time), merged(bins, event, patients)
     for inside in (bins == number for number in range(bins.max() + 1)):
-        points = []
+        points, last = [], -1.0
         for until in times.tolist():  # a Python float is compared in the precision of `time`
             reached = inside & (time >= until)
             if len(np.unique(group[reached])) < FEWEST_AT_RISK:
                 break
+            struck, left = inside & event & (time > last), inside & ~reached & (time >= last)
+            parts = struck & (time <= until), struck & (time > until), left & ~event, left, reached
+            if any(map(patients.few, parts)):
+                continue
+            last = until
             free = kaplan_meier(time[inside], event[inside], group[inside], until)
             points.append(
                 {

@@ -11,6 +11,7 @@ from pydantic import Field, TypeAdapter
 from fedmdmn.errors import Notice
 from fedmdmn.lazy import Tensor, functional
 from fedmdmn.moments import mean_and_scale, moments
+from fedmdmn.privacy.counts import UNGATED, Patients
 from fedmdmn.tasks.intervals import Estimate, entry, numbered, size, unscorable
 from fedmdmn.tasks.task import Labels, Score, Task, Where
 from fedmdmn.values import Floats, Ints, Json
@@ -64,7 +65,9 @@ class Regression(Task):
     def columns(self, predicted: Floats) -> dict[str, list[Any]]:
         return {"prediction": [float(f"{value:.7g}") for value in predicted]}
 
-    def score(self, y: NDArray[Any], predicted: Floats, groups: Ints | None) -> Json:
+    def score(
+        self, y: NDArray[Any], predicted: Floats, groups: Ints | None, patients: Patients = UNGATED
+    ) -> Json:
         if why := unscorable(predicted):
             return entry({score.name: why for score in self.scores}, {})
         errors, group = predicted - self._in_its_unit(y), numbered(groups, len(y))

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from fedmdmn.privacy.counts import UNGATED, Patients
+from fedmdmn.privacy.tables import merged
 from fedmdmn.tasks.intervals import TAIL, Estimate, Z, concordance, effective, share
 from fedmdmn.values import Floats, Ints, Json
 
@@ -100,11 +102,13 @@ def bins_of(risk: NDArray[Any], group: Ints, most: int) -> Ints | None:
     return None
 
 
-def calibration_bins(risk: Floats, event: Events, group: Ints) -> list[Json]:
+def calibration_bins(
+    risk: Floats, event: Events, group: Ints, patients: Patients = UNGATED
+) -> list[Json]:
     """For each bin of risk: its rows, their mean risk, and the share that had the event."""
     if (bins := bins_of(risk, group, MOST_BINS)) is None:
         return []
-    found = []
+    found, bins = [], merged(bins, event, patients)
     for inside in (bins == number for number in range(bins.max() + 1)):
         observed = share(event, group, inside)
         found.append(

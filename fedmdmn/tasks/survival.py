@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, TypeAdapter
 from torch import Tensor
 
 from fedmdmn.errors import NothingToLearn, Notice, listing
+from fedmdmn.privacy.counts import UNGATED, Patients
 from fedmdmn.scenario import Settings
 from fedmdmn.tasks import cox, follow_up
 from fedmdmn.tasks.intervals import entry, numbered, unscorable
@@ -30,6 +31,7 @@ class _Curve(Settings):
     at: list[_Point] = Field(max_length=follow_up.MOST_TIMES)
 
 
+_EVENTS: TypeAdapter[int | None] = TypeAdapter(NonNegativeInt | None)
 _CURVES: TypeAdapter[list[_Curve]] = TypeAdapter(
     Annotated[list[_Curve], Field(max_length=follow_up.MOST_CURVES)]
 )
@@ -88,12 +90,22 @@ class Survival(Task):
     def columns(self, predicted: Floats) -> dict[str, list[Any]]:
         return {"prediction": predicted.round(6).tolist()}
 
-    def score(self, y: NDArray[Any], predicted: Floats, groups: Ints | None) -> Json:
+    def score(
+        self, y: NDArray[Any], predicted: Floats, groups: Ints | None, patients: Patients = UNGATED
+    ) -> Json:
         if why := unscorable(predicted):
             return entry({"c_index": why}, {}) | {"events": 0, "curves": []}
-        rows = predicted, y[:, 0], y[:, 1] > 0, numbered(groups, len(y))
-        details = {"events": int(rows[2].sum()), "curves": follow_up.curves(*rows)}
+        if hidden := self.withheld(y, predicted, patients):
+            return entry(hidden, {}) | {"events": None, "curves": []}
+        event = y[:, 1] > 0
+        rows = predicted, y[:, 0], event, numbered(groups, len(y))
+        details: Json = {"events": None, "curves": []}
+        if not patients.few(~event):
+            details = {"events": int(event.sum()), "curves": follow_up.curves(*rows, patients)}
         return entry({"c_index": follow_up.c_index(*rows)}, {"c_index": 0.5}) | details
+
+    def withheld(self, y: NDArray[Any], predicted: Floats, patients: Patients) -> dict[str, str]:
+        return {"c_index": patients.withheld("had the event")} if patients.few(y[:, 1] > 0) else {}
 
     def curve_score(self, outputs: Tensor, y: Tensor) -> float | None:
         value = self.measure(y.numpy(), self.decode(outputs))["c_index"]
@@ -124,6 +136,6 @@ class Survival(Task):
         return cox.hessian(x, outputs[:, 0], y)[None, :, None]
 
     def check(self, details: Json) -> None:
-        TypeAdapter(NonNegativeInt).validate_python(details.get("events"), strict=True)
+        _EVENTS.validate_python(details.get("events", -1), strict=True)
         _CURVES.validate_python(details.get("curves"))
         super().check({key: details[key] for key in details.keys() - {"events", "curves"}})

@@ -12,6 +12,7 @@ from pydantic import Field, TypeAdapter
 from fedmdmn.errors import Notice, UserError, suggestion
 from fedmdmn.lazy import Tensor
 from fedmdmn.names import fold
+from fedmdmn.privacy.counts import UNGATED, Patients
 from fedmdmn.results.run import (
     Result,
 )
@@ -151,11 +152,24 @@ class Task(ABC):
         """The columns of `predictions.csv` that follow the site and the id."""
 
     @abstractmethod
-    def score(self, y: NDArray[Any], predicted: Floats, groups: Ints | None) -> Json:
+    def score(
+        self, y: NDArray[Any], predicted: Floats, groups: Ints | None, patients: Patients = UNGATED
+    ) -> Json:
         """Each score, their `intervals`, the `trivial` ones, and why any is `undefined`.
 
-        Rows that share a code in `groups` are not taken as independent.
+        Rows that share a code in `groups` are not taken as independent. What describes too few
+        `patients` is withheld.
         """
+
+    def withheld(self, y: NDArray[Any], predicted: Floats, patients: Patients) -> dict[str, str]:
+        """The scores that would describe too few patients, or give a small count away, and why."""
+        return {}
+
+    def shared(self, y: NDArray[Any], predicted: Floats, patients: Patients) -> dict[str, float]:
+        """The scores of `measure` that are defined, and may leave the site."""
+        hidden = self.withheld(y, predicted, patients)
+        found = self.measure(y, predicted).items()
+        return {name: value for name, value in found if np.isfinite(value) and name not in hidden}
 
     @abstractmethod
     def curve_score(self, outputs: Tensor, y: Tensor) -> float | None:

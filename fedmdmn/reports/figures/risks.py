@@ -43,7 +43,7 @@ def calibration_plots(result: RunResult, canvas: Canvas) -> Iterator[Picture]:
 def survival_curves(result: RunResult, canvas: Canvas) -> Iterator[Picture | Table]:
     followed = [(name, own.curves) for name, own in result.targets.items() if own.curves]
     for number, (name, curves) in enumerate(followed[:MOST_TARGETS], 1):
-        if not (times := [point.time for point in max((c.at for c in curves), key=len)]):
+        if not (times := sorted({point.time for curve in curves for point in curve.at})):
             continue
         (figure, axes), handles, names = panel(4.2, 2.6), [], _RISK_GROUPS[len(curves) - 1]
         for i, curve in enumerate(curves):
@@ -69,8 +69,7 @@ def survival_curves(result: RunResult, canvas: Canvas) -> Iterator[Picture | Tab
                 (
                     group,
                     *(f"{count:,}" for count in (curve.rows, curve.events)),
-                    *(f"{point.at_risk:,}" for point in curve.at),
-                    *[""] * (len(times) - len(curve.at)),
+                    *({p.time: f"{p.at_risk:,}" for p in curve.at}.get(t, "") for t in times),
                 )
                 for group, curve in zip(names, curves, strict=True)
             ],

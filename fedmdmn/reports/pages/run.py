@@ -120,14 +120,14 @@ def _adaptation(result: RunResult) -> Iterator[Block]:
 
 
 def confusions(result: RunResult, canvas: Canvas) -> Iterator[Picture]:
-    targets = [(name, e) for name, e in result.targets.items() if np.any(e.confusion)]
+    targets = [(name, e) for name, e in result.targets.items() if any(map(any, e.confusion))]
     for number, (name, entry) in enumerate(targets[:MOST_TARGETS], 1):
-        counts = np.array(entry.confusion)
-        totals = counts.sum(axis=1, keepdims=True)
+        counts = np.array(entry.confusion, float)
+        totals = np.nansum(counts, axis=1, keepdims=True)
         figure, axes = heat_map(
             counts / totals.clip(min=1),
             [short(c) for c in result.classes],
-            [[f"{count:,}" if count else "" for count in row] for row in counts],
+            [[f"{count:,}" if count else "" for count in row] for row in entry.confusion],
             "share of the true class",
             top=1,
         )
@@ -136,7 +136,9 @@ def confusions(result: RunResult, canvas: Canvas) -> Iterator[Picture]:
             f"confusion-{number}",
             figure,
             f"Rows at {name} by true and predicted class. The diagonal is right; darker is "
-            "a larger share of the true class.",
+            "a larger share of the true class."
+            + " White cells are withheld: most describe too few patients."
+            * (not entry.class_rows),
         )
 
 

@@ -26,7 +26,9 @@ _VERDICTS: dict[Tone, str] = {
     "plain": "is not clearly better than a simple guess",
     "bad": "does no better than a simple guess",
 }
+_OWN_COMMONEST = "Always naming the target's commonest class"
 _GUESSES = {
+    "accuracy": "naming the sources' commonest class",
     "auc": "giving every row the same risk",
     "c_index": "giving every row the same risk",
     "brier": "giving every row the sources' mean risk",
@@ -54,8 +56,10 @@ def harm_caution(harm: Collection[Fault]) -> list[str]:
 def guess(entry: Target, key: str) -> tuple[str, float | None]:
     """The simple guess that is hardest to beat at a target, in words, and its score."""
     if key == "accuracy":
-        commonest = max(map(sum, entry.confusion)) / entry.scored
-        return "Always naming the target's commonest class", commonest
+        if entry.events is not None:
+            return _OWN_COMMONEST, max(entry.events, entry.scored - entry.events) / entry.scored
+        if entry.class_rows:
+            return _OWN_COMMONEST, max(entry.class_rows) / entry.scored
     return f"Always {_GUESSES.get(key, 'naming one class')}", entry.trivial.get(key)
 
 
@@ -93,7 +97,9 @@ def _miscalibration(entry: Target) -> str | None:
 def _on_risks(entry: Target, task: Classification) -> Iterator[str]:
     """A result of the first release has the AUC alone."""
     event, rows = task.labels.classes[task.positive], entry.scored
-    events = sum(entry.confusion[task.positive])
+    events = entry.class_rows[task.positive] if entry.class_rows else entry.events
+    if events is None:
+        return
     yield f"“{event}” is the label of {events:,} of its {counted(rows, 'scored row')}."
     if auc := entry.measure("auc"):
         yield f"The AUC is {_said(auc)}, where a guess gets 0.50."
@@ -127,13 +133,12 @@ def _of_two_classes(name: str, entry: Target, task: Classification) -> Finding:
 
 def _classified(name: str, entry: Target, accuracy: Measure, classes: Sequence[str]) -> Finding:
     tone, interval = _tone(accuracy, "accuracy"), _interval(accuracy, "{:.0%}".format)
-    said = [
-        f"It was right for {accuracy.value:.0%} of {counted(entry.scored, 'row')}{interval}. "
-        f"Always naming the sources' commonest class would be right for {accuracy.trivial:.0%}."
-    ]
-    totals = [sum(row) for row in entry.confusion]
-    found = {c: entry.confusion[i][i] / totals[i] for i, c in enumerate(classes) if totals[i]}
-    commonest = max(totals) / entry.scored
+    said = [f"It was right for {accuracy.value:.0%} of {counted(entry.scored, 'row')}{interval}."]
+    if (trivial := accuracy.trivial) is not None:
+        said.append(f"Always naming the sources' commonest class would be right for {trivial:.0%}.")
+    totals = entry.class_rows
+    found = {classes[i]: (entry.confusion[i][i] or 0) / n for i, n in enumerate(totals) if n}
+    commonest = max(totals, default=0) / entry.scored
     if commonest > (accuracy.trivial or 0) + 1e-9:
         said.append(
             f"Always naming this site's own commonest, “{classes[totals.index(max(totals))]}”, "
@@ -175,7 +180,9 @@ def _measured(name: str, entry: Target, error: Measure) -> Finding:
 
 
 def _followed(name: str, entry: Target) -> Finding:
-    rows = f"Of its {counted(entry.scored, 'scored row')}, {entry.events:,} had the event."
+    rows = f"It has {counted(entry.scored, 'scored row')}."
+    if entry.events is not None:
+        rows = f"Of its {counted(entry.scored, 'scored row')}, {entry.events:,} had the event."
     if not (c_index := entry.measure("c_index")):
         why = entry.undefined["c_index"]
         return Finding(f"At {name}, the C-index is not defined: {why}", rows)
