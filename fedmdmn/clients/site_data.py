@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedmdmn.core.plan import Plan
+from fedmdmn.data.class_codes import named_codes
 from fedmdmn.data.features import Features, Index
 from fedmdmn.data.harm import harm_features, harm_labels, harm_rows
 from fedmdmn.data.labels import (
@@ -141,7 +142,7 @@ def describe(
         notices = rare_labels(site, rows, kept, task)
     if lopsided:
         kept = reader.select(kept, np.union1d(training, tests)) or kept
-    summary = reader.summarise(site, kept)
+    summary = replace(reader.summarise(site, kept), label_codes=named_codes(rows, labels))
     return Description(
         site=site,
         rows=len(kept),

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from fedmdmn.data.class_codes import as_classes
 from fedmdmn.data.outliers import missing_codes, wild
 from fedmdmn.data.reader import Rows
 from fedmdmn.errors import Notice, UserError, listing
@@ -101,7 +102,7 @@ def wild_label(rows: Rows) -> Warnings:
 
 def without_unknown(rows: Rows, labels: Labels) -> tuple[Rows, NDArray[np.bool_], Warnings]:
     """A target's rows less the labels that no source has, and which rows had one."""
-    raw = rows.labels
+    raw = as_classes(rows, labels)
     if raw is None or not (unknown := task_of(labels).unknown(raw)).any():
         return rows, np.zeros(len(rows), bool), {}
     first, count = int(unknown.argmax()), int(unknown.sum())
@@ -115,6 +116,6 @@ def without_unknown(rows: Rows, labels: Labels) -> tuple[Rows, NDArray[np.bool_]
 
 def encode(rows: Rows, labels: Labels) -> NDArray[Any]:
     """Labels as the loss takes them. Rows that `is_labelled` denies get any value."""
-    if rows.labels is None:
+    if (raw := as_classes(rows, labels)) is None:
         return np.zeros(len(rows), dtype=np.int64)
-    return task_of(labels).encode(rows.labels, rows.where)
+    return task_of(labels).encode(raw, rows.where)

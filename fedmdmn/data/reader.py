@@ -79,6 +79,8 @@ class Rows:
     """Where and why a label could not be read. It stops a source; at a target it is no label."""
     partly_labelled: bool = False
     """Whether a source may have rows with no label, such as windows outside every span."""
+    label_codes: Mapping[str, float] = field(default_factory=dict)
+    """Where classes are value labels, the code of each, by its folded name."""
     faults: Mapping[int, str] = field(default_factory=dict)
     """For new rows: where and why one could not be read, by its index. It gets no prediction."""
     least: int = 1
@@ -107,6 +109,8 @@ class Summary:
     missing: dict[str, int] = field(default_factory=dict)
     """Missing values by column, for `check`."""
     notices: Sequence[Notice] = ()
+    label_codes: Mapping[str, float] = field(default_factory=dict)
+    """Those of `Rows.label_codes` whose classes the site counts."""
 
 
 class Inputs(Settings):

@@ -11,6 +11,7 @@ from fedmdmn.core.defaults import with_defaults
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.traits import Traits
 from fedmdmn.data import open_reader
+from fedmdmn.data.class_codes import in_one_book
 from fedmdmn.data.reader import MAX_FEATURES, Reader
 from fedmdmn.errors import Notice, RunError, UserError
 from fedmdmn.protocol.replies import Description
@@ -100,8 +101,9 @@ def enrol(
         )
     task = task_class(reader.spec.task)
     _check_counts(refuse, counts, task)
+    counts, book = in_one_book(counts, {s: described[s].summary.label_codes for s in sources})
     labels, doubts = task.agree(counts, inputs.modality == "vector")
-    labels = with_decision(labels, scenario.positive, scenario.threshold)
+    labels = with_decision(labels.model_copy(update=book), scenario.positive, scenario.threshold)
     notices = [*notices, *doubts]
     method.require(labels.task)
 

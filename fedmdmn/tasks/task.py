@@ -38,6 +38,10 @@ class Labels(Settings):
     """Of two classes, the one whose probability is the risk. By default it is the second."""
     threshold: float | None = None
     """The risk from which the positive class is predicted. By default the likelier class is."""
+    codes: dict[str, float] = Field(default_factory=dict)
+    """Where classes are value labels, the code of each, by its folded name."""
+    spellings: dict[str, str] = Field(default_factory=dict)
+    """The folded class of each other word that a source has for it."""
 
     @property
     def outputs(self) -> int:
@@ -246,7 +250,8 @@ def with_decision(labels: Labels, positive: str | None, threshold: float | None)
         raise UserError(f"{key}: it needs two classes, and this data has {has}. Remove the key.")
     if positive is not None:
         named = [name for name in labels.classes if fold(name) == fold(positive)]
-        if not named:
+        codes = {f"{labels.codes.get(fold(name), np.nan):.15g}": name for name in labels.classes}
+        if not (named := named or [name for code, name in codes.items() if code == positive]):
             mend = suggestion(positive, labels.classes, "Classes")
             raise UserError(f'positive: no class named "{positive}". {mend}')
         positive = named[0]

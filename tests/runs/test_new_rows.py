@@ -123,3 +123,33 @@ def test_new_rows_may_have_codes_for_the_runs_value_labels_or_other_labels(tmp_p
         found = fedmdmn.predict(out, rows).query("site == 't'").p_1
         expected = pd.Series(risks(out), frame.index[frame.site == "t"])[found.index]
         assert found.to_numpy() == pytest.approx(expected.to_numpy(), abs=1e-6)
+
+
+def test_each_site_keeps_its_own_order_of_day_and_month(tmp_path):
+    (tmp_path / "sites").mkdir()
+    for site, part in patients()[["site", "seen", "ill"]].groupby("site"):
+        seen = part.seen.dt.strftime("%d/%m/%Y" if site == "a" else "%m/%d/%Y")
+        part.assign(seen=seen).iloc[:, 1:].to_csv(tmp_path / "sites" / f"{site}.csv", index=False)
+    data = {"kind": "table", "label": "ill", "path": str(tmp_path / "sites")}
+    run(QUICK | {"data": data}, out := tmp_path / "run")
+    (tmp_path / "t.csv").write_text("seen\n04/03/2021\n")
+    assert fedmdmn.predict(out, tmp_path / "t.csv").p_1[0] == pytest.approx(risks(out)[0])
+    with pytest.raises(fedmdmn.UserError, match="could have the day or the month first"):
+        fedmdmn.predict(out, (tmp_path / "t.csv").rename(tmp_path / "elsewhere.csv"))
+
+
+def test_the_label_has_one_code_book_too(tmp_path):
+    frame = patients(320)[["age", "cost", "ill"]].assign(site=np.resize([*"abct"], 320))
+    (tmp_path / "sites").mkdir()
+    books = {"a": {1: "Well", 2: "Ill"}, "b": {1: "gesund", 2: "krank"}, "t": {1: "sain"}, "c": {}}
+    for site, part in frame.groupby("site"):
+        part, path = part.assign(ill=part.ill + 1).iloc[:, :3], tmp_path / "sites" / f"{site}.dta"
+        pyreadstat.write_dta(part, path, variable_value_labels={"ill": books[site]})
+    data = {"kind": "table", "label": "ill", "path": str(tmp_path / "sites")}
+    coded = run(QUICK | {"data": data, "positive": 2}, tmp_path / "coded")["targets"]["t"]
+    frame["ill"] = frame.ill.map({0: "Well", 1: "Ill"})
+    keys = {"data": DATA, "positive": "Ill"}
+    worded = run(QUICK | keys, tmp_path / "worded", data=frame)["targets"]["t"]
+    assert fedmdmn.load(tmp_path / "coded").classes == ["Ill", "Well"]
+    for score in ("n", "auc", "observed_expected"):
+        assert coded[score] == pytest.approx(worded[score], abs=0.01)

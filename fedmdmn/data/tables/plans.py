@@ -42,6 +42,8 @@ class ColumnPlan(BaseModel):
     knee: float | None = None
     """For a long tail: what is scaled is then `arcsinh(value / knee)`."""
     style: Style = Style()
+    styles: dict[str, Style] = {}
+    """For each site whose marks or order of dates are not everyone's."""
     spellings: dict[str, str] = {}
     """The category of each other word that a site has for it."""
 

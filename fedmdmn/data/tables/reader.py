@@ -54,8 +54,9 @@ class TableReader(TabularReader):
     ) -> tuple[list[Any], NDArray[Any] | None]:
         if inputs is None:
             return self._discovered(sheet, parser, split)
+        site = fold(next(iter(split.parts))) if len(split.parts) == 1 else ""
         columns = {
-            key: self._planned(sheet, parser, key, plan)[split.order]
+            key: self._planned(sheet, parser, key, plan, site)[split.order]
             for key, plan in plans.plans_of(inputs).items()
         }
         named = sheet.cells.get(inputs.preprocessing["id"])
@@ -63,7 +64,9 @@ class TableReader(TabularReader):
         ids = None if named is None else np.asarray(strings(named))
         return [whole[part] for part in split.parts.values()], ids
 
-    def _planned(self, sheet: Sheet, parser: Parser, key: str, plan: plans.ColumnPlan) -> Column:
+    def _planned(
+        self, sheet: Sheet, parser: Parser, key: str, plan: plans.ColumnPlan, site: str
+    ) -> Column:
         """A column of new rows, read as the run read it."""
         if key not in sheet.names:
             mend = suggestion(plan.name, sheet.names.values(), "Columns")
@@ -73,7 +76,7 @@ class TableReader(TabularReader):
             )
         if plan.categories:
             return parser.categories(key, MISSING.difference(plan.categories))
-        return self._column(parser, key, plan.kind, plan.style)
+        return self._column(parser, key, plan.kind, plan.styles.get(site, plan.style))
 
     def _discovered(
         self, sheet: Sheet, parser: Parser, split: Split

@@ -14,9 +14,11 @@ from fedmdmn.data.tables.spellings import matched, one_book
 from fedmdmn.data.tables.sums import ColumnSums, TableSums
 from fedmdmn.errors import Notice, UserError, listing
 from fedmdmn.moments import moments
+from fedmdmn.names import fold
 from fedmdmn.values import Json
 
 T = TypeVar("T")
+_MARKS = {"decimal", "day_first"}
 
 
 class Reconciled:
@@ -26,9 +28,9 @@ class Reconciled:
         self.sites = {site: sums.model_copy(deep=True) for site, sums in sites.items()}
         self.notices: list[Notice] = []
         self._kept: dict[str, Json] = {}
-        order = [self.sites[site] for site in dict.fromkeys((*sources, *sites))]
-        for key in dict.fromkeys(key for sums in order for key in sums.columns):
-            filled = [(t.file, c) for t in order if (c := t.columns.get(key)) and c.present]
+        order = {site: self.sites[site].columns for site in (*sources, *sites)}
+        for key in dict.fromkeys(key for columns in order.values() for key in columns):
+            filled = {s: own[key] for s, own in order.items() if key in own and own[key].present}
             self._kept[key] = self._column(filled)
 
     def with_styles(self, inputs: Inputs) -> Inputs:
@@ -38,8 +40,8 @@ class Reconciled:
             update={"preprocessing": inputs.preprocessing | {"columns": plans}}
         )
 
-    def _column(self, filled: list[tuple[str, ColumnSums]]) -> Json:
-        columns = [sums for _, sums in filled]
+    def _column(self, filled: dict[str, ColumnSums]) -> Json:
+        columns = list(filled.values())
         _in_one_kind(columns)
         spellings, book = one_book((sums.categories, sums.style.codes) for sums in columns)
         if relabelled := {w: n for c in columns for w in c.style.codes if (n := spellings.get(w))}:
@@ -62,7 +64,14 @@ class Reconciled:
             unit=_in_one_unit(filled),
             codes=dict(book),
         )
-        kept = {"style": style.model_dump(exclude_defaults=True), "spellings": spellings}
+        own = {
+            fold(site): style.model_copy(update=marks).model_dump(exclude_defaults=True)
+            for site, sums in filled.items()
+            if (marks := sums.style.model_dump(include=_MARKS, exclude_none=True))
+            and any(getattr(style, name) is None for name in marks)
+        }
+        shared = style.model_dump(exclude_defaults=True)
+        kept = {"style": shared, "styles": own, "spellings": spellings}
         return {name: value for name, value in kept.items() if value}
 
 
@@ -94,14 +103,14 @@ def _in_one_kind(columns: list[ColumnSums]) -> None:
             sums.kind, sums.categories, sums.moments = "number", {}, moments(values[:, None])
 
 
-def _in_one_unit(filled: list[tuple[str, ColumnSums]]) -> str | None:
+def _in_one_unit(filled: dict[str, ColumnSums]) -> str | None:
     """Convert the sums to the first unit that is stated."""
-    stated = [(file, sums) for file, sums in filled if sums.style.unit]
+    stated = [(site, sums) for site, sums in filled.items() if sums.style.unit]
     unit = stated[0][1].style.unit if stated else None
-    for file, sums in stated:
+    for site, sums in stated:
         if isnan(times := factor(sums.style.unit, unit)):
             raise UserError(
-                f'{file}: column "{sums.name}" is in {sums.style.unit}, but in {unit} in '
+                f'column "{sums.name}" is in {sums.style.unit} at {site}, but in {unit} at '
                 f"{stated[0][0]}. Write it in one unit, or list it under data.drop."
             )
         if sums.moments and times != 1:

@@ -180,6 +180,8 @@ class TabularReader(Reader[Any]):
             named = np.asarray(strings(sheet.cells[sheet.require(self.layout.id, "id")]))
         xs, guessed = self._inputs(sheet, parser, split, inputs)
         ids = next(ids for ids in (named, guessed, sheet.places.rows) if ids is not None)
+        classes = labels is not None and labels.dtype.kind != "f"
+        book = sheet.books.get(fold(self.layout.label), {}) if classes else {}
         rows = {}
         for x, (site, part) in zip(xs, split.parts.items(), strict=True):
             own = split.order[part]
@@ -190,6 +192,7 @@ class TabularReader(Reader[Any]):
                 sheet.places[own],
                 group=None if groups is None else groups[own],
                 label_fault=parser.fault(own),
+                label_codes=book,
                 faults={
                     int(i): sheet.faults[own[i]]
                     for i in np.flatnonzero(np.isin(own, list(sheet.faults)))
