@@ -99,7 +99,7 @@ def follows_patients(
     regular = in_runs or sizes.var() < sizes.mean() / 2  # as visits are, and chance is not
     if words:
         stems = {found[1] if (found := _SERIAL.fullmatch(w)) else w for w in column.words}
-        even = sizes.max() <= 4 * sizes.mean()  # of diagnoses or drugs, a few are common
+        even = sizes.max() <= max(2 * sizes.mean(), len(codes) / 10)  # a few diagnoses are common
         names = even and _most(_FULL_NAME, column.words)
         if local or names or phrase == "pt" or (regular and len(stems) == 1):
             return True
