@@ -163,7 +163,9 @@ def release():
     ]
 
     def run(process, keys):
-        print(json.dumps(keys | {"device": "cpu"}), file=process.stdin, flush=True)
+        print(
+            json.dumps(keys | {"device": "cpu", "method": "mdmn"}), file=process.stdin, flush=True
+        )
         found = json.loads(process.stdout.readline())
         return {"round": found["seconds"], "accuracy": found["accuracy"]}
 
@@ -171,7 +173,6 @@ def release():
         "22 table sites": tables(22, rounds=15),
         "50 table sites, stacked": stacked(tables(50, rounds=15)),
         "4 image sites": images(4, rounds=5),
-        "4 image sites, with the command's allocator": images(4, rounds=5, as_command=True),
     }.items():
         turns = [[run(process, keys) for process in both] for _ in range(3)]
         best = (min(runs, key=lambda found: found["round"]) for runs in zip(*turns, strict=True))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from fedmdmn.errors import UserError, suggestion
 from fedmdmn.files import new_file, write_atomically
+from fedmdmn.memory import reusing_freed_memory
 from fedmdmn.reports import write_report
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def _working_on(data: Data) -> Iterator[None]:
     """As `_holding`, and the caller's threads and random state are left as they were."""
     from fedmdmn.engines.simulation import one_thread
 
-    with _holding(data), one_thread():
+    with _holding(data), one_thread(), reusing_freed_memory():
         yield
 
 

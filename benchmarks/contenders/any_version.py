@@ -4,16 +4,11 @@ import json
 import sys
 import tempfile
 import time
-from importlib.util import find_spec
 
 import fedmdmn
 
 for line in sys.stdin:
     keys = json.loads(line)
-    if keys.pop("as_command", False) and find_spec("fedmdmn.memory"):  # or each run does this
-        from fedmdmn.memory import keep_freed_memory
-
-        keep_freed_memory()
     with tempfile.TemporaryDirectory() as out:
         began = time.process_time()
         result = fedmdmn.run(keys, out, engine="local", report=False)
