@@ -9,9 +9,13 @@ _BLOCK = 2**25 - 2**16
 """Bytes: nearly the most that glibc will come to take from its heap, and not map apart."""
 
 
+def _on_glibc() -> bool:
+    return platform.libc_ver()[0] == "glibc"
+
+
 def keep_freed_memory() -> None:
     """For good, in a process that is ours: the command and its workers."""
-    if platform.libc_ver()[0] == "glibc":
+    if _on_glibc():
         trim_threshold, mmap_threshold = -1, -3
         ctypes.CDLL(None).mallopt(trim_threshold, 2**27)
         ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
@@ -32,3 +36,5 @@ def reusing_freed_memory() -> Iterator[None]:
         yield
     finally:
         del top
+        if _on_glibc():
+            ctypes.CDLL(None).malloc_trim(0)

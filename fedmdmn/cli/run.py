@@ -125,6 +125,7 @@ def show_result(saved: Json) -> None:
     if result.generated:
         out.print(f"Generated data: {listing(result.generated, 6)}.")
 
-    _show_weights(result)
+    if result.matching_weights:
+        _show_weights(result)
     show_warnings(result.warnings)
     out.print(f"Saved in {saved['folder']}: open report.html, or graph.png.", soft_wrap=True)

@@ -68,6 +68,7 @@ class RunResult(Result):
     sites: list[str]
     sources: dict[str, SiteScores]
     matching_weights: dict[str, BySite]
+    """Empty, like the next three, if the run did not measure the distances."""
     distances: dict[str, BySite]
     distance_errors: dict[str, BySite] = {}
     noise_floors: dict[str, BySite] = {}

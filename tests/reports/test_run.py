@@ -8,6 +8,7 @@ from PIL import Image
 
 import fedmdmn
 from fedmdmn import UserError
+from fedmdmn.cli.run import show_result
 from fedmdmn.reports.pages.run import _next_steps
 from fedmdmn.results.run import (
     RunResult,
@@ -62,6 +63,18 @@ def test_references_faults_warnings_and_allowances_are_stated(copied):
         assert words in text
     assert "allowed whole rows to leave" in text
     assert "No message carried a row" not in text
+
+
+def test_a_run_that_measured_no_distances_claims_nothing_of_likeness(copied, capsys):
+    unmeasured = ("matching_weights", "distances", "distance_errors", "noise_floors")
+    changed(
+        copied, **{key: {} for key in unmeasured}, sources={"h02": {"n": 9}}, trained_weights={}
+    )
+    fedmdmn.report(copied)
+    show_result(json.loads((copied / "result.json").read_text()) | {"folder": copied})
+    for text in (page(copied), capsys.readouterr().out):
+        assert "AUC" in text
+        assert "told apart" not in text and "likeness to" not in text
 
 
 def test_names_stay_text_in_the_figures_and_the_graphml(awkward, awkward_names):

@@ -49,6 +49,8 @@ def likeness(graph: Graph) -> list[Finding]:
 
 def relations(graph: Graph, canvas: Canvas) -> list[Block]:
     """The graph and the heat map. Also saves `graph.png` and `graph.graphml`."""
+    if not graph.sites:
+        return []
     layout = lay_out(graph)
     figure = _drawn(replace(layout, shown=0) if graph.all_alike else layout)
     canvas.picture("graph", figure, "")

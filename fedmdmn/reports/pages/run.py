@@ -145,16 +145,16 @@ def confusions(result: RunResult, canvas: Canvas) -> Iterator[Picture]:
 def _sources(result: RunResult) -> Table:
     key = task_in(result).scores[0].name
     sources, first = result.sources, next(iter(result.targets))
-    trained = result.trained_weights.get(first)
+    alike, trained = result.matching_weights.get(first), result.trained_weights.get(first)
     columns: dict[str, list[str]] = {
         "source": list(sources),
         "rows": [f"{entry.n:,}" for entry in sources.values()],
-        f"likeness to {short(first)}": [
-            words.weight(result.matching_weights[first][site]) for site in sources
-        ],
+        f"likeness to {short(first)}": [words.weight(alike[site]) for site in sources if alike],
         "trained weight": [words.weight(trained[site]) for site in sources if trained],
         "share of the labels": [f"{result.source_weights[site]:.1%}" for site in sources],
-        score_named(key).words: [words.score(key, entry.scores[key]) for entry in sources.values()],
+        score_named(key).words: [
+            words.score(key, entry.scores.get(key)) for entry in sources.values()
+        ],
         "rows scored": [f"{entry.scored:,}" for entry in sources.values()],
     }
     caption = (
