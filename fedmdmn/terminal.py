@@ -20,7 +20,7 @@ class Advance(Protocol):
 def progress_bar(title: str, unit: str, shown: bool) -> Iterator[Advance]:
     """Yield `advance(done, total)`: a bar with the time left, or a line each tenth in a log.
 
-    A call with another `unit` begins another stage of the work.
+    A call with another `unit` is of other work, which has a bar of its own.
     """
     if not (shown and err.is_terminal):
         starts: dict[str, tuple[int, float]] = {}
@@ -42,11 +42,11 @@ def progress_bar(title: str, unit: str, shown: bool) -> Iterator[Advance]:
         progress.TimeRemainingColumn(),
     )
     with progress.Progress(*columns, console=err, refresh_per_second=4, transient=True) as bar:
-        task = bar.add_task("loading", total=None)
+        tasks = {unit: bar.add_task("loading", total=None)}
 
         def draw(done: int, total: int, /, unit: str = unit) -> None:
-            if bar.tasks[0].description != (description := f"{title}, {unit}"):
-                bar.reset(task, description=description)
-            bar.update(task, completed=done, total=total)
+            if unit not in tasks:
+                tasks[unit] = bar.add_task(unit)
+            bar.update(tasks[unit], description=f"{title}, {unit}", completed=done, total=total)
 
         yield draw

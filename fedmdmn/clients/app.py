@@ -1,18 +1,14 @@
 """The Flower `ClientApp` that every site runs."""
 
-from flwr.app import Context, Error, Message
+from collections.abc import Sequence
+
+from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 
+from fedmdmn.clients.host import serve
 from fedmdmn.clients.node import Node
 from fedmdmn.clients.row_cache import RowCache
-from fedmdmn.errors import UserError
 from fedmdmn.protocol import wire
-from fedmdmn.protocol.transport import Failure
-
-
-def failure(error: Exception) -> Error:
-    fault = Failure.of(error)
-    return Error(int(fault.code), fault.reason)
 
 
 class SiteApp(ClientApp):
@@ -31,15 +27,16 @@ class SiteApp(ClientApp):
         return self._nodes[key]
 
     def answer(self, message: Message, context: Context) -> Message:
-        try:
-            note, inbox = wire.note_of(message.content), wire.tensors(message.content)
-            return wire.reply(message, *self.node(context).answer(note, inbox))
-        except Exception as error:
-            return Message(self.failed(error, context), reply_to=message)
+        return answer_all([(message, self.node(context))], None)[0]
 
-    def failed(self, error: Exception, context: Context) -> Error:
-        """What the server is told of an error here."""
-        fault, config = failure(error), context.node_config
-        if isinstance(error, UserError) and "apart" in config:  # a path does not say whose it is
-            return Error(fault.code, f'site "{config["site"]}": {fault.reason}')
-        return fault
+
+def answer_all(asked: Sequence[tuple[Message, Node]], timeout: float | None) -> list[Message]:
+    """The replies of one process's nodes to their messages of one round trip."""
+    messages = {node.name: message for message, node in asked}
+    calls = wire.calls_in(messages)
+    replies = serve({node.name: node for _, node in asked}, list(calls.values()), timeout)
+    numbered = list(zip(calls, replies, strict=True))
+    return [
+        wire.reply_to(message, {number: own[site] for number, own in numbered if site in own})
+        for site, message in messages.items()
+    ]

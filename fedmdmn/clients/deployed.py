@@ -2,31 +2,30 @@
 
 import sys
 from collections.abc import Mapping
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import torch
-from flwr.app import ConfigRecord, Context, Error
+from flwr.app import ConfigRecord, Context, Error, Message
 from safetensors.torch import load
 
 from fedmdmn import predictions
-from fedmdmn.clients.app import SiteApp, failure
-from fedmdmn.clients.node import Node, Reply
+from fedmdmn.clients.app import SiteApp, answer_all
+from fedmdmn.clients.node import Node
 from fedmdmn.clients.row_cache import RowCache
-from fedmdmn.clients.saved_state import to_bytes
-from fedmdmn.core.exchange import Payload
+from fedmdmn.clients.saving import to_bytes
+from fedmdmn.clients.site_fit import SiteFit
+from fedmdmn.core.plan import Plan
 from fedmdmn.errors import Refusal, RunError, UserError, listing
 from fedmdmn.files import replacing
 from fedmdmn.folders import Folder
 from fedmdmn.models import store
 from fedmdmn.models.predictor import Model
 from fedmdmn.names import fold
-from fedmdmn.protocol.replies import Hello
+from fedmdmn.protocol.transport import Failure
 from fedmdmn.scenario import Name, Scenario, ScenarioPath, Settings, validate
 from fedmdmn.scenario.files import to_yaml
 from fedmdmn.seeds import seed_of
-from fedmdmn.stamp import code_stamp
 from fedmdmn.values import Json
 
 
@@ -49,24 +48,27 @@ class DeployedNode(Node):
         super().__init__(context.node_config, RowCache())
         self.context = context
         # Flower may start a new process for each message, so all that must last is in the context.
-        kept: Any = context.state.get("node", {})
-        self.name, self.plan_text = kept.get("name", self.settings.site), kept.get("plan", "")
-        for kind in self.states.keys() & kept.keys():
-            self.states[kind].update(load(kept[kind]))
+        known = context.state.config_records.get("node")
+        self.name = str(known["name"]) if known else self.settings.site
+        for key, kept in context.state.config_records.items():
+            if key.isdecimal():
+                fit = self.fits[int(key)] = SiteFit(self, str(kept["plan"]))
+                for kind, content in kept.items():
+                    if isinstance(content, bytes):
+                        fit.states[kind].update(load(content))
 
-    def answer(self, note: Json, inbox: Payload) -> Reply:
-        reply = super().answer(note, inbox)
-        states = {kind: to_bytes(state) for kind, state in self.states.items()}
-        self.context.state["node"] = ConfigRecord(
-            {"name": self.name, "plan": self.plan_text, **states}
-        )
-        return reply
+    def remember(self) -> None:
+        """Put all that must last into the context."""
+        self.context.state.clear()
+        self.context.state["node"] = ConfigRecord({"name": self.name})
+        for number, fit in self.fits.items():
+            states = {kind: to_bytes(state) for kind, state in fit.states.items()}
+            self.context.state[str(number)] = ConfigRecord({"plan": fit.plan_text, **states})
 
-    def _hello(self, note: Json, inbox: Payload) -> Reply:
-        hello = Hello(site=self.settings.site, version=version("fedmdmn"), code=code_stamp())
-        return hello.model_dump(), {}
+    def failure(self, error: Exception) -> Failure:
+        return _told(error, str(self.config["site"]))
 
-    def _own(self, scenario: Scenario) -> Scenario:
+    def own(self, scenario: Scenario) -> Scenario:
         """Also takes the coordinator's spelling of the site's name."""
         self.name = next(site for site in scenario.sites if fold(site) == fold(self.name))
         granted = self.settings.allow.replace(",", " ").split()
@@ -91,44 +93,45 @@ class DeployedNode(Node):
             path = path.parent
         return {**data, "path": str(path)}
 
-    def _folder(self) -> Path:
+    def folder(self, plan: Plan) -> Path:
         """A resumed run has another id, but the same plan."""
-        plan = self._site.plan.model_dump_json(exclude={"scenario": {"engine", "device"}})
-        return self.settings.out.resolve() / "checkpoints" / f"{seed_of(plan):016x}"
+        text = plan.model_dump_json(exclude={"scenario": {"engine", "device"}})
+        return self.settings.out.resolve() / "checkpoints" / f"{seed_of(text):016x}"
 
-    def _score(self, note: Json, inbox: Payload) -> Reply:
-        """Also keep the model here, in a folder that `fedmdmn predict` takes."""
-        reply = super()._score(note, inbox)
-        if not note["keep"]:
-            return reply
-        site, lines = self._site, self._predictions_file()
+    def keep(self, fit: SiteFit, model: Model, lines: Path) -> None:
+        """In a folder that `fedmdmn predict` takes."""
+        plan = fit.plan
         folder = Folder(self.settings.out.resolve() / str(self.context.run_id), "run")
-        if site.name in site.plan.targets:
+        if self.name in plan.targets:
             with replacing(folder.file("predictions.csv")) as file:
-                predictions.write_rows(file, [predictions.header(site.plan.task)])
+                predictions.write_rows(file, [predictions.header(plan.task)])
                 file.write(lines.read_bytes())
             lines.unlink()
-        model = Model(note["predictor"], inbox)
-        store.write(folder.file("model.safetensors"), model, site.plan.card())
-        own = self._own(site.plan.scenario)
-        folder.write("scenario.yaml", to_yaml(own))
-        return reply
+        store.write(folder.file("model.safetensors"), model, plan.card())
+        folder.write("scenario.yaml", to_yaml(self.own(plan.scenario)))
+
+
+def _told(error: Exception, site: str) -> Failure:
+    """An error's text can quote a cell, so it goes to this site's log and no further."""
+    whole = Failure.of(error)
+    print(f"fedmdmn: {whole.reason}", file=sys.stderr, flush=True)
+    if isinstance(error, RunError):
+        return whole
+    look = "Its SuperNode's log says more."
+    if not isinstance(error, UserError):
+        return Failure(whole.code, f"{type(error).__name__}. {look}")
+    reason = str(error) if isinstance(error, Refusal) else f"its data is refused. {look}"
+    return Failure(whole.code, f'site "{site}": {reason}')
 
 
 class DeployedSiteApp(SiteApp):
-    """An error's text can quote a cell, so it goes to this site's log and no further."""
-
-    def node(self, context: Context) -> Node:
+    def answer(self, message: Message, context: Context) -> Message:
         torch.set_num_threads(1)  # rounding depends on the count
-        return DeployedNode(context)
-
-    def failed(self, error: Exception, context: Context) -> Error:
-        whole = failure(error)
-        print(f"fedmdmn: {whole.reason}", file=sys.stderr, flush=True)
-        if isinstance(error, RunError):
-            return whole
-        look = "Its SuperNode's log says more."
-        if not isinstance(error, UserError):
-            return Error(whole.code, f"{type(error).__name__}. {look}")
-        reason = str(error) if isinstance(error, Refusal) else f"its data is refused. {look}"
-        return Error(whole.code, f'site "{context.node_config.get("site", "?")}": {reason}')
+        try:
+            node = DeployedNode(context)
+            [reply] = answer_all([(message, node)], None)
+            node.remember()
+        except Exception as error:
+            fault = _told(error, str(context.node_config.get("site", "?")))
+            return Message(Error(int(fault.code), fault.reason), reply_to=message)
+        return reply

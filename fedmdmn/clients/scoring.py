@@ -7,13 +7,16 @@ import numpy as np
 import torch
 
 from fedmdmn import predictions
+from fedmdmn.clients.jackknife import changes
 from fedmdmn.clients.site_data import Answers
+from fedmdmn.clients.site_fit import SiteFit
+from fedmdmn.core.exchange import Inbox, record
 from fedmdmn.core.site import Site, Source
 from fedmdmn.data.features import Index
 from fedmdmn.data.reader import Rows
 from fedmdmn.errors import RunError
-from fedmdmn.models.predictor import Predictor
-from fedmdmn.protocol.replies import Validation
+from fedmdmn.models.predictor import Model, Predictor
+from fedmdmn.protocol.replies import Jackknife, Scores, Validation
 from fedmdmn.values import Ints, Json
 
 CURVE_ROWS = 256
@@ -36,9 +39,10 @@ def _finite(values: torch.Tensor, what: str) -> torch.Tensor:
     return values
 
 
-def validate(site: Site, predictor: Predictor) -> Validation:
+@record("scores")
+def validate(fit: SiteFit, inbox: Inbox) -> Validation:
     """A point on the learning curve. It steers nothing, and uses no target's labels."""
-    task = site.plan.task
+    site, predictor, task = fit.site, fit.predictor(inbox), fit.plan.task
     if site.name in site.plan.targets:
         return Validation(**task.label_free(outputs_of(site, predictor, _thinned(site.training))))
     assert isinstance(site, Source)
@@ -50,8 +54,27 @@ def validate(site: Site, predictor: Predictor) -> Validation:
     return Validation(loss=float(loss), score=task.curve_score(outputs, y))
 
 
-def score(site: Site, predictor: Predictor, answers: Answers, file: Path | None) -> Json:
-    """The finished model's entry in `result.json` for this site."""
+@record("scores")
+def score(fit: SiteFit, inbox: Inbox, keep: bool) -> Scores:
+    """The model's entry in `result.json` for this site. With `keep`, it is the run's own."""
+    file = fit.folder / f"{fit.site.index}.csv" if keep else None
+    entry = _entry(fit.site, fit.predictor(inbox), fit.answers, file)
+    if file:
+        fit.node.keep(fit, Model(inbox.predictor, inbox), file)
+    return Scores.model_validate(entry, context=(fit.plan, fit.site.name))
+
+
+@record("scores")
+def jackknife(fit: SiteFit, inbox: Inbox) -> Jackknife:
+    """At a target, on its scored rows."""
+    site, answers, task = fit.site, fit.answers, fit.plan.task
+    if site.name not in fit.plan.targets or not len(answers.scored):
+        return Jackknife()
+    outputs = outputs_of(site, fit.predictor(inbox), answers.scored)
+    return changes(task, answers, task.decode(outputs))
+
+
+def _entry(site: Site, predictor: Predictor, answers: Answers, file: Path | None) -> Json:
     task, rows, scored = site.plan.task, answers.rows, answers.scored
     if len(scored):
         scored = np.append(scored, answers.unknown)

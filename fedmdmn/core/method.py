@@ -1,16 +1,18 @@
 """The interface of a method, and the server as a method sees it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
 from torch import Tensor
 
 from fedmdmn.core.exchange import Handler, Payload, handler_name
 from fedmdmn.core.plan import Plan
+from fedmdmn.core.site import Site
 from fedmdmn.core.state import MODEL, Key
+from fedmdmn.core.sums import Sums, Weights
 from fedmdmn.core.traits import Traits
-from fedmdmn.errors import Notice
+from fedmdmn.errors import Notice, UserError, listing
 from fedmdmn.models.network import Network
 from fedmdmn.models.predictor import Model
 from fedmdmn.scenario import Settings, validate
@@ -43,7 +45,18 @@ class Server(Protocol):
         """One exchange: run `handler` at `sites` (default: those in `each`, or else all).
 
         Each gets `shared` and its own part of `each`. Replies are checked, and in site order.
+        No field may be a `Total`.
         """
+
+    def sum(
+        self,
+        handler: Handler,
+        shared: Payload,
+        each: Mapping[str, Payload] | None = None,
+        sites: Iterable[str] | None = None,
+        weights: Weights = None,
+    ) -> Sums:
+        """The same exchange, with each field summed over the sites that answer."""
 
     def log(self, **metrics: Any) -> None:
         """Add JSON values to this round's line of `metrics.jsonl`."""
@@ -63,8 +76,10 @@ class Part:
     """
 
     name: str
-    stackable = True
-    """Whether the handlers that have a stacked form may be run in it."""
+    unsummed: Collection[str] = ()
+    """Fields that its handlers declare as totals, but of which this use needs each site's own."""
+    scratch_space = "scratch"
+    """Names its sites' scratch space. A part that runs beside the method needs its own."""
 
     def __init__(self, plan: Plan, network: Network) -> None:
         self.plan, self.network = plan, network
@@ -82,6 +97,20 @@ class Part:
         for value in vars(self).values():
             if isinstance(value, Part):
                 yield from value.parts()
+
+
+class Grouping(Part, ABC):
+    """A part that can answer for several sites of one process at once."""
+
+    @abstractmethod
+    def groups(self, handler: Handler, sites: Iterable[Site]) -> list[list[Site]]:
+        """The sites for which `answer_group` is to take the place of `handler`."""
+
+    @abstractmethod
+    def answer_group(
+        self, sites: Sequence[Site], shared: Payload, own: Sequence[Payload]
+    ) -> list[Payload]:
+        """Each site's reply, given what they were all sent and what each was."""
 
 
 Options = TypeVar("Options", bound=Settings)
@@ -115,6 +144,14 @@ class Method(Part, Traits, ABC, Generic[Options]):
         return {}
 
 
+class Anchored(ABC):
+    """A self-training method that trains an unadapted model on its way."""
+
+    @abstractmethod
+    def unadapted(self, server: Server) -> Model:
+        """That model, which spares a forecast the training of another."""
+
+
 def handlers(*roots: Part) -> dict[str, Handler]:
     """Every declared handler of some parts, by name. A site runs no other code on request."""
     found = (
@@ -124,4 +161,17 @@ def handlers(*roots: Part) -> dict[str, Handler]:
         for name in dir(type(part))
         if hasattr(getattr(type(part), name), "reply")
     )
-    return {handler_name(handler): handler for handler in found}
+    return {handler_name(handler): _with_known_sizes(handler) for handler in found}
+
+
+def _with_known_sizes(handler: Any) -> Any:
+    part = handler.__self__
+    for field, carries in handler.reply.items():
+        for size in carries.shape:
+            if not (isinstance(size, int) or size == "rows" or size in part.sizes):
+                raise UserError(
+                    f'method: "{part.plan.scenario.method}" gives the size "{size}" to the field '
+                    f"{field} of {handler.__name__}, and does not declare it. Set "
+                    f'self.sizes["{size}"] in __init__, or use one of {listing(part.sizes)}.'
+                )
+    return handler

@@ -68,6 +68,10 @@ class Plan(BaseModel):
         size = size.float() * ~self.is_target()
         return size / size.sum()
 
+    def target_shares(self) -> Tensor:
+        """Equal among the targets, summing to 1."""
+        return self.is_target() / len(self.targets)
+
     def card(self) -> "Card":
         """What it takes to build the network again."""
         from fedmdmn.models.store import Card

@@ -8,12 +8,12 @@ from io import BytesIO
 import numpy as np
 import torch
 
-from fedmdmn.core.exchange import Carries, Payload, exchange
+from fedmdmn.core.exchange import Payload, PerSite, exchange
 from fedmdmn.core.method import Part, Server
 from fedmdmn.core.site import Site, Source
 
 ROWS_A_SITE, ROWS_IN_ALL = 200, 1000
-FEATURES = Carries("row features", ("rows", "features"))
+FEATURES = PerSite("row features", ("rows", "features"))
 
 
 class Embedding(Part):
@@ -32,7 +32,7 @@ class Embedding(Part):
         np.savez(buffer, site=site, before=before, after=after, label=label)
         return buffer.getvalue()
 
-    @exchange("sample", before=FEATURES, after=FEATURES, label=Carries(FEATURES.kind, ("rows",)))
+    @exchange("sample", before=FEATURES, after=FEATURES, label=PerSite(FEATURES.kind, ("rows",)))
     def sample(self, site: Site, inbox: Payload) -> Payload:
         """`label` is a class number or a value: true at a source, and predicted at a target."""
         network, labels = site.network, self.plan.labels

@@ -9,10 +9,11 @@ from dataclasses import asdict
 import torch
 from torch import Tensor
 
-from fedmdmn.core.exchange import CLASS_COUNTS, UPDATE, Carries, Payload, exchange, stacked
+from fedmdmn.core.exchange import CLASS_COUNTS, UPDATE, Payload, PerSite, exchange
 from fedmdmn.core.method import Part, Server
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.site import Site, Source
+from fedmdmn.core.sums import stacked
 from fedmdmn.diagnostics import agreement, conflict_words
 from fedmdmn.diagnostics.distances import Distances
 from fedmdmn.diagnostics.label_conflict import Evidence, find_conflicts
@@ -22,7 +23,7 @@ from fedmdmn.training import trainer
 from fedmdmn.training.trainer import Objective
 
 MOST_PEERS, CHECKED_ROWS, SOLO_ROUNDS = 8, 512, 8
-TABLES = Carries("agreement tables", ("peers", "outputs", "outputs"))
+TABLES = PerSite("agreement tables", ("peers", "outputs", "outputs"))
 
 
 class Guard(Part):
@@ -76,7 +77,7 @@ class Guard(Part):
         del site.state["solo"]
         return {"update": reply["update"]}
 
-    @exchange("hear", tables=TABLES, pairs=TABLES, units=Carries(CLASS_COUNTS.kind, ("outputs",)))
+    @exchange("hear", tables=TABLES, pairs=TABLES, units=PerSite(CLASS_COUNTS.kind, ("outputs",)))
     def score_peers(self, site: Site, inbox: Payload) -> Payload:
         assert isinstance(site, Source)
         rows = site.sample(CHECKED_ROWS)

@@ -5,15 +5,19 @@ The survey trains a critic of its own on the untrained encoder's features. A cri
 difference between any two samples, so it trains on half of each site and is judged on the rest.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from fedmdmn.core.exchange import Carries, Payload, exchange, stacked
+from fedmdmn.core.exchange import Payload, PerSite, exchange
 from fedmdmn.core.method import Server
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.site import Site
+from fedmdmn.core.sums import stacked
 from fedmdmn.diagnostics.distances import Distances, held_out_distances
 from fedmdmn.models.network import Network
 from fedmdmn.seeds import seed_of
@@ -39,12 +43,24 @@ def halves(site: Site) -> tuple[Site, Site]:
     return seen, unseen
 
 
+@contextmanager
+def _borrowing(network: Network) -> Iterator[None]:
+    """The survey's steps fall between the method's, which must find the network as it left it."""
+    values, training = network.flat.copy(), network.training
+    yield
+    network.flat.load(values)
+    network.train(training)
+
+
 class Survey(CriticTraining):
+    scratch_space = "survey"
+
     def __init__(self, plan: Plan, network: Network) -> None:
         super().__init__(plan, network, "survey", rate=1e-2, probe=512)
 
-    def probed(self, site: Site) -> Site:
-        return halves(site)[0]
+    def cache(self, site: Site, model: Tensor) -> None:
+        with _borrowing(site.network):
+            super().cache(halves(site)[0], model)
 
     def run(self, server: Server) -> Distances:
         """`server` is the survey's own, with the first model."""
@@ -59,12 +75,13 @@ class Survey(CriticTraining):
         )
         return held_out_distances(seen, unseen, variances.clamp(min=0), units.clamp(min=1))
 
-    @exchange("measure", seen=MEANS, unseen=MEANS, variances=MEANS, units=Carries(MEANS.kind))
+    @exchange("measure", seen=MEANS, unseen=MEANS, variances=MEANS, units=PerSite(MEANS.kind))
     def measure(self, site: Site, inbox: Payload) -> Payload:
         """`units` is how many equal independent units the unseen rows are worth (Kish)."""
-        site.network.flat.load(inbox["model"])
         rows = halves(site)[1].sample(MEASURED_ROWS)
-        scores = self.critic.scores(inbox["critic"], site.apply(site.network.encode, rows))
+        with _borrowing(site.network):
+            site.network.flat.load(inbox["model"])
+            scores = self.critic.scores(inbox["critic"], site.apply(site.network.encode, rows))
         unit, means = torch.from_numpy(site.units(rows)), scores.mean(dim=0)
         sizes = unit.bincount().float()
         units = len(rows) ** 2 / sizes.square().sum()

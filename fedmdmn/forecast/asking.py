@@ -1,85 +1,75 @@
 """The server's side of a forecast's exchanges."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
-
-import numpy as np
+from dataclasses import replace
+from functools import partial
 
 from fedmdmn.data import open_reader
 from fedmdmn.diagnostics import shift
+from fedmdmn.forecast import probes
 from fedmdmn.forecast.implied import spread_from
-from fedmdmn.forecast.replies import ANCHOR, Effects, Expectation, Misfits
-from fedmdmn.models.predictor import Tensors
-from fedmdmn.server.federation import Federation, Fitted
+from fedmdmn.forecast.replies import Expectation
+from fedmdmn.models.predictor import Model
+from fedmdmn.server.fit import Fit
 from fedmdmn.values import Json
 
 
-@dataclass(frozen=True)
-class StandIn:
-    """Whose probabilities stand in for a target's labels."""
-
-    spread: float
-    """What calibrates them on the sources' validation rows."""
-    anchor: Tensors | None = None
-    """An unadapted network's, if not those of the model itself."""
-
-
-def taught(fitted: Fitted) -> list[str]:
+def taught(fit: Fit) -> list[str]:
     """The sources whose labels still counted at the end."""
-    weights = fitted.fit.server.source_weights()
-    return [site for site in fitted.plan.sources if weights[fitted.plan.index[site]] > 0]
+    weights = fit.server.source_weights()
+    return [site for site in fit.plan.sources if weights[fit.plan.index[site]] > 0]
 
 
-def spread_of(federation: Federation, fitted: Fitted) -> float:
-    replies = federation.ask(fitted, Misfits, {"exchange": "calibrate"}, taught(fitted))
+def spread_of(fit: Fit, model: Model) -> float:
+    """What calibrates a model on the sources' validation rows."""
+    misfits = fit.sum(probes.calibrate, taught(fit), model)["misfits"]
     # A fitted likelihood, as a linear model's is, needs less of a temperature than a network.
-    doubt = 1.0 if fitted.plan.task.has_noise else 0.15 if fitted.model.kind == "linear" else 0.4
-    return spread_from(np.sum([reply.misfits for reply in replies.values()], axis=0), doubt)
+    doubt = 1.0 if fit.plan.task.has_noise else 0.15 if model.kind == "linear" else 0.4
+    return spread_from(misfits.numpy(), doubt)
 
 
 def expectations(
-    federation: Federation, fitted: Fitted, believed: StandIn, posing: bool
+    fit: Fit, model: Model, anchor: Model | None, spread: float, posing: bool
 ) -> dict[str, Expectation]:
-    """What each target's rows imply and, if they are sources `posing`, what their labels say."""
-    anchor = {ANCHOR + name: tensor for name, tensor in (believed.anchor or {}).items()}
-    both = replace(fitted, model=replace(fitted.model, shared=fitted.model.shared | anchor))
-    note = {"exchange": "imply", "spread": believed.spread, "posing": posing}
-    return federation.ask(both, Expectation, note, fitted.plan.targets)
+    """What each target's rows imply and, if they are sources `posing`, what their labels say.
+
+    The probabilities of the `anchor`, or else of the model, stand in for a target's labels.
+    """
+    if anchor:
+        beside = {probes.ANCHOR + name: tensor for name, tensor in anchor.shared.items()}
+        model = replace(model, shared=model.shared | beside)
+    return fit.read(probes.imply, fit.plan.targets, model, spread=spread, posing=posing)
 
 
-def _profiles(
-    federation: Federation, fitted: Fitted, sites: Collection[str]
-) -> dict[str, shift.Profile]:
-    plan, described = fitted.plan, fitted.fit.enrolment.descriptions
+def _profiles(fit: Fit, sites: Collection[str]) -> dict[str, shift.Profile]:
+    plan, described = fit.plan, fit.enrolment.descriptions
     reader, found = open_reader(plan.scenario.data), {}
-    for site, own in federation.ask(fitted, shift.Moments, {"exchange": "moments"}, sites).items():
+    for site, own in fit.read(probes.moments, sites, None).items():
         if not len(own.means) == len(own.variances) == plan.inputs.shape[0]:
-            raise federation.channel.refuse(site, "it sent the moments of other inputs.")
+            raise fit.server.caller.refuse(site, "it sent the moments of other inputs.")
         inputs, description = reader.explain(plan.inputs, site), described[site]
         found[site] = shift.profile_of(own, inputs, description.summary.missing, description.rows)
     return found
 
 
-def shifted(
-    federation: Federation, fitted: Fitted
-) -> tuple[dict[str, list[Json]], shift.Profile | None]:
+def shifted(fit: Fit) -> tuple[dict[str, list[Json]], shift.Profile | None]:
     """Each target's shifted columns, and the sources' profile. Only vectors have columns."""
-    plan = fitted.plan
+    plan, model = fit.plan, fit.model
     if plan.inputs.modality != "vector":
         return {target: [] for target in plan.targets}, None
-    profiles = _profiles(federation, fitted, plan.sites)
+    profiles = _profiles(fit, plan.sites)
     rows = [plan.rows[plan.index[site]] for site in plan.sources]
     sources = shift.pooled([profiles[site] for site in plan.sources], rows)
     inputs = open_reader(plan.scenario.data).explain(plan.inputs, None)
 
     def at(target: str) -> list[Json]:
         def effects(moves: list[shift.Move]) -> list[float]:
-            note = {"exchange": "effects", "moves": [move.model_dump() for move in moves]}
-            found = federation.ask(fitted, Effects, note, [target])[target].effects
+            found = fit.read(probes.effects, [target], model, moves=moves)[target].effects
             if len(found) != len(moves):
-                raise federation.channel.refuse(target, "it sent the effects of other columns.")
+                raise fit.server.caller.refuse(target, "it sent the effects of other columns.")
             return found
 
         return shift.shifted(shift.shifts(inputs, profiles[target], sources), effects)
 
-    return {target: at(target) for target in plan.targets}, sources
+    found = fit.channel.lockstep.together(*(partial(at, target) for target in plan.targets))
+    return dict(zip(plan.targets, found, strict=True)), sources

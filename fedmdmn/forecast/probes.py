@@ -1,48 +1,44 @@
-"""What a site works out of a finished model for a forecast or a study. Only totals leave."""
-
-from collections.abc import Callable
+"""What a site works out of a finished model for a forecast. Only totals leave."""
 
 import torch
 
-from fedmdmn.clients.jackknife import changes
 from fedmdmn.clients.scoring import outputs_of
-from fedmdmn.clients.site_data import Answers
-from fedmdmn.core.exchange import Payload
-from fedmdmn.core.site import Site
+from fedmdmn.clients.site_fit import SiteFit
+from fedmdmn.core.exchange import Inbox, Payload, Total, exchange, record
 from fedmdmn.diagnostics import shift
-from fedmdmn.forecast.implied import Belief, implied, misfits
+from fedmdmn.forecast.implied import SPREADS, Belief, implied, misfits
 from fedmdmn.forecast.recalibration import miscalibration
-from fedmdmn.forecast.replies import ANCHOR, Effects, Expectation, Misfits, Truth
-from fedmdmn.models.predictor import PREDICTORS, Predictor
+from fedmdmn.forecast.replies import Effects, Expectation, Truth
+from fedmdmn.models.predictor import PREDICTORS
 from fedmdmn.seeds import thinned
-from fedmdmn.values import Json
+
+ANCHOR = "anchor/"
+"""Marks the tensors of an unadapted network, sent beside a self-trained one."""
 
 
-def _predictor(site: Site, note: Json, inbox: Payload) -> Predictor:
-    own = {name: tensor for name, tensor in inbox.items() if not name.startswith(ANCHOR)}
-    return PREDICTORS[note["predictor"]](site.network, own)
-
-
-def calibrate(site: Site, answers: Answers, note: Json, inbox: Payload) -> Json:
+@exchange(misfits=Total("losses", (len(SPREADS),), torch.float64))
+def calibrate(fit: SiteFit, inbox: Inbox) -> Payload:
     """At a source, on its validation rows."""
+    site, answers = fit.site, fit.answers
     index = answers.scored[thinned(len(answers.scored))]
-    if site.name in site.plan.targets or not len(index):
-        return Misfits().model_dump()
-    outputs = outputs_of(site, _predictor(site, note, inbox), index)
-    y = torch.from_numpy(answers.y[index])
-    return Misfits(misfits=misfits(site.plan.task, outputs, y)).model_dump()
+    if site.name in fit.plan.targets or not len(index):
+        return {"misfits": torch.zeros(len(SPREADS), dtype=torch.float64)}
+    outputs, y = outputs_of(site, fit.predictor(inbox), index), torch.from_numpy(answers.y[index])
+    return {"misfits": torch.tensor(misfits(fit.plan.task, outputs, y), dtype=torch.float64)}
 
 
-def imply(site: Site, answers: Answers, note: Json, inbox: Payload) -> Json:
+@record("scores")
+def imply(fit: SiteFit, inbox: Inbox, spread: float, posing: bool) -> Expectation:
     """At a target. Labels are read only at a source that is `posing` as one."""
-    task, tested = site.plan.task, answers.tested
-    outputs = outputs_of(site, _predictor(site, note, inbox), tested)
+    site, answers, task, tested = fit.site, fit.answers, fit.plan.task, fit.answers.tested
+    anchor = {n.removeprefix(ANCHOR): inbox.pop(n) for n in list(inbox) if n.startswith(ANCHOR)}
+    outputs = outputs_of(site, fit.predictor(inbox), tested)
     predicted = task.decode(outputs)
-    if anchor := {n.removeprefix(ANCHOR): t for n, t in inbox.items() if n.startswith(ANCHOR)}:
+    if anchor:
         outputs = outputs_of(site, PREDICTORS["network"](site.network, anchor), tested)
-    belief = Belief.calibrated(task, outputs, note["spread"])
+    belief = Belief.calibrated(task, outputs, spread)
     reply = Expectation(n=len(tested), implied=implied(task, belief, predicted))
-    if note["posing"] and len(answers.scored):
+    if posing and len(answers.scored):
         known = torch.isin(torch.from_numpy(tested), torch.from_numpy(answers.scored)).numpy()
         y, some = answers.y[tested[known]], thinned(int(known.sum()))
         scores = task.measure(y, predicted[known])
@@ -52,28 +48,17 @@ def imply(site: Site, answers: Answers, note: Json, inbox: Payload) -> Json:
                 task, belief.of(known).of(some), torch.from_numpy(y[some])
             ),
         )
-    return reply.model_dump()
+    return reply
 
 
-def jackknife(site: Site, answers: Answers, note: Json, inbox: Payload) -> Json:
-    """At a target, on its scored rows."""
-    if site.name not in site.plan.targets or not len(answers.scored):
-        return {}
-    outputs = outputs_of(site, _predictor(site, note, inbox), answers.scored)
-    return changes(site.plan.task, answers, site.plan.task.decode(outputs)).model_dump()
+@record("site-level sums")
+def moments(fit: SiteFit, inbox: Inbox) -> shift.Moments:
+    return shift.moments(fit.site.features, fit.site.training, fit.answers.rows.group)
 
 
-def moments(site: Site, answers: Answers, note: Json, inbox: Payload) -> Json:
-    return shift.moments(site.features, site.training, answers.rows.group).model_dump()
-
-
-def effects(site: Site, answers: Answers, note: Json, inbox: Payload) -> Json:
-    moves = [shift.Move.model_validate(move) for move in note["moves"]]
-    predictor = _predictor(site, note, inbox)
-    found = shift.effects(site.plan.task, predictor, site.features, site.training, moves)
-    return Effects(effects=found).model_dump()
-
-
-PROBES: dict[str, Callable[[Site, Answers, Json, Payload], Json]] = {
-    probe.__name__: probe for probe in (calibrate, imply, jackknife, moments, effects)
-}
+@record("site-level sums")
+def effects(fit: SiteFit, inbox: Inbox, moves: list[shift.Move]) -> Effects:
+    site, predictor = fit.site, fit.predictor(inbox)
+    return Effects(
+        effects=shift.effects(fit.plan.task, predictor, site.features, site.training, moves)
+    )

@@ -2,20 +2,24 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from functools import partial
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
 
+from fedmdmn.core.method import Anchored
 from fedmdmn.core.plan import Plan
 from fedmdmn.errors import UserError
-from fedmdmn.forecast.asking import StandIn, expectations, spread_of
+from fedmdmn.forecast.asking import expectations, spread_of
 from fedmdmn.forecast.auto import Candidate
 from fedmdmn.forecast.implied import Implied
-from fedmdmn.forecast.replies import Truth
+from fedmdmn.forecast.replies import Expectation, Truth
 from fedmdmn.methods import method_class
+from fedmdmn.models.predictor import Model
 from fedmdmn.seeds import seed_of
 from fedmdmn.server.federation import Federation
+from fedmdmn.server.fit import Fit
 from fedmdmn.values import Json
 
 FITS, MOST_ALONE = 3, 5
@@ -45,12 +49,21 @@ class Rehearsed(BaseModel):
     refused: str | None = None
 
 
-class Record(Protocol):
-    """The fits already made, by a key. A dict will do."""
+class Memory:
+    """The rehearsals already made, by a key. A run's is on disk, and so outlasts a kill."""
 
-    def get(self, key: str, /) -> Rehearsed | None: ...
+    def __init__(self) -> None:
+        self.fits: dict[str, Rehearsed] = {}
 
-    def __setitem__(self, key: str, fit: Rehearsed, /) -> None: ...
+    def recall(self) -> None:
+        """Called before any rehearsal is looked for."""
+
+    def keep(self, fits: Mapping[str, Rehearsed]) -> None:
+        self.fits.update(fits)
+
+    def train(self, fit: Fit, key: str) -> None:
+        """Train a fit to its end, from wherever it had got to."""
+        fit.train()
 
 
 @dataclass(frozen=True)
@@ -101,12 +114,11 @@ class Rehearser:
         self,
         federation: Federation,
         roles: Mapping[str, Any] | None = None,
-        done: Record | None = None,
+        memory: Memory | None = None,
         on_fit: Callable[[int, int], None] = lambda made, planned: None,
     ) -> None:
         self.federation, self.roles, self.on_fit = federation, dict(roles or {}), on_fit
-        self.done: Record = {} if done is None else done
-        self._believed: dict[tuple[Candidate, Fold], StandIn] = {}
+        self.memory = memory or Memory()
         self._plans: dict[Candidate, Plan] = {}
         self._made = self._planned = 0
 
@@ -136,53 +148,75 @@ class Rehearser:
         A candidate that does not suit the real fit raises `UserError`.
         """
         self.plan(candidate)
+        if not among:
+            return Rehearsed()
+        self.memory.recall()
         self._planned = max(self._planned, self._made + len(among))
-        for fold in among:
-            self.on_fit(self._made, self._planned)
-            if not self.done.get(_key(candidate, fold)):
-                self._fit(candidate, fold)
-            self._made += 1
-            self.on_fit(self._made, self._planned)
+        self.on_fit(self._made, self._planned)
+        self.federation.together(*(partial(self._make, candidate, fold) for fold in among))
         return self.made(candidate, among)
 
     def made(self, candidate: Candidate, among: Sequence[Fold]) -> Rehearsed:
-        fits = [fit for fold in among if (fit := self.done.get(_key(candidate, fold)))]
+        fits = [fit for fold in among if (fit := self.memory.fits.get(_key(candidate, fold)))]
         return Rehearsed(
             rehearsals=[each for fit in fits for each in fit.rehearsals],
             refused=next((fit.refused for fit in fits if fit.refused), None),
         )
 
-    def _fit(self, candidate: Candidate, fold: Fold) -> None:
-        try:
-            found = Rehearsed(rehearsals=self._scored(candidate, fold))
-        except UserError as error:  # as when only the posing source has some class
-            found = Rehearsed(refused=str(error))
-        self.done[_key(candidate, fold)] = found
+    def separate_anchor(self, fit: Fit, roles: Mapping[str, Any], key: str) -> Model | None:
+        """Train an unadapted model for a self-training fit whose method makes none itself."""
+        if not fit.method.self_trains or isinstance(fit.method, Anchored):
+            return None
+        keys = {**roles, **schedule_of(fit.plan), "method": UNADAPTED}
+        anchor = self.federation.begin(self.federation.enrol(**keys))
+        self.memory.train(anchor, f"{key} anchor")
+        anchor.forget()
+        return anchor.model
 
-    def _scored(self, candidate: Candidate, fold: Fold) -> list[Rehearsal]:
-        federation, plan, anchor = self.federation, self.plan(candidate), unadapted(candidate)
-        if anchor and (anchor, fold) not in self._believed:
-            self.done[_key(anchor, fold)] = Rehearsed(rehearsals=self._scored(anchor, fold))
-        roles: Json = {"sources": plan.sources, "targets": fold.posing, "lopsided": fold.lopsided}
-        fitted = federation.fit(**self.keys(candidate) | schedule_of(plan) | roles)
-        believed = (
-            self._believed[anchor, fold] if anchor else StandIn(spread_of(federation, fitted))
-        )
-        if candidate.method == UNADAPTED:
-            self._believed[candidate, fold] = replace(believed, anchor=fitted.model.shared)
-        return [
-            Rehearsal(
-                site=site,
-                method=candidate.method,
-                variant=candidate.words,
-                lopsided=fold.lopsided,
-                n=reply.n,
-                implied=reply.implied,
-                truth=reply.truth,
-            )
-            for site, reply in expectations(federation, fitted, believed, posing=True).items()
+    def _make(self, candidate: Candidate, fold: Fold) -> None:
+        if (key := _key(candidate, fold)) not in self.memory.fits:
+            try:
+                self._score(candidate, fold)
+            except UserError as error:  # as when only the posing source has some class
+                self.memory.keep({key: Rehearsed(refused=str(error))})
+        self._made += 1
+        self.on_fit(self._made, self._planned)
+
+    def _score(self, candidate: Candidate, fold: Fold) -> None:
+        """Keep one fit's rehearsals, and those of its anchor if it has one."""
+        federation, plan, key = self.federation, self.plan(candidate), _key(candidate, fold)
+        roles = self.keys(candidate) | schedule_of(plan)
+        roles |= {"sources": plan.sources, "targets": fold.posing, "lopsided": fold.lopsided}
+        fit = federation.begin(federation.enrol(**roles))
+        with fit.held():
+            separate = federation.together(
+                lambda: self.separate_anchor(fit, roles, key), lambda: self.memory.train(fit, key)
+            )[0]
+            anchor = anchor_of(fit, separate)
+            spread = spread_of(fit, anchor or fit.model)
+            own = expectations(fit, fit.model, anchor, spread, posing=True)
+            found = {key: _rehearsed(candidate, fold, own)}
+            if anchor and (plain := unadapted(candidate)):
+                own = expectations(fit, anchor, None, spread, posing=True)
+                found[_key(plain, fold)] = _rehearsed(plain, fold, own)
+            self.memory.keep(found)
+            fit.forget()
+
+
+def anchor_of(fit: Fit, separate: Model | None) -> Model | None:
+    """A finished fit's unadapted model, if self-training has spoilt its own probabilities."""
+    return fit.method.unadapted(fit.server) if isinstance(fit.method, Anchored) else separate
+
+
+def _rehearsed(candidate: Candidate, fold: Fold, replies: Mapping[str, Expectation]) -> Rehearsed:
+    common = {"method": candidate.method, "variant": candidate.words, "lopsided": fold.lopsided}
+    return Rehearsed(
+        rehearsals=[
+            Rehearsal.model_validate(common | dict(reply) | {"site": site})
+            for site, reply in replies.items()
             if reply.truth
         ]
+    )
 
 
 def _key(candidate: Candidate, fold: Fold) -> str:

@@ -5,20 +5,9 @@ from typing import Self
 from pydantic import Field, NonNegativeFloat, PositiveInt, ValidationInfo, model_validator
 
 from fedmdmn.diagnostics.shift import MOST_COLUMNS
-from fedmdmn.forecast.implied import SPREADS, Implied
+from fedmdmn.forecast.implied import Implied
 from fedmdmn.forecast.recalibration import Miscalibration
 from fedmdmn.protocol.replies import Reply
-
-ANCHOR = "anchor/"
-"""Marks the tensors of an unadapted model, sent beside a self-trained one."""
-
-
-class Misfits(Reply):
-    """The reply to `calibrate`."""
-
-    misfits: list[float] = Field(
-        default=[0.0] * len(SPREADS), min_length=len(SPREADS), max_length=len(SPREADS)
-    )
 
 
 class Truth(Reply):

@@ -5,42 +5,31 @@ from fedmdmn.core.exchange import (
     LOSS,
     UPDATE,
     Carries,
-    Handler,
     Payload,
+    PerSite,
+    Total,
     exchange,
-    handler_name,
-    stacked,
-    stacks,
-    weighted_sum,
 )
-from fedmdmn.core.method import Method, Options, Part, Server, handlers
-from fedmdmn.core.plan import Plan
-from fedmdmn.core.site import Site
+from fedmdmn.core.method import Method, Part, Server
+from fedmdmn.core.state import DISTANCES
+from fedmdmn.core.sums import Sums, stacked, weighted_sum
 from fedmdmn.errors import Notice
-from fedmdmn.models.network import Network
-from fedmdmn.scenario import Settings, validate
 
 __all__ = [
     "CLASS_COUNTS",
+    "DISTANCES",
     "LOSS",
     "UPDATE",
     "Carries",
-    "Handler",
     "Method",
-    "Network",
     "Notice",
-    "Options",
     "Part",
     "Payload",
-    "Plan",
+    "PerSite",
     "Server",
-    "Settings",
-    "Site",
+    "Sums",
+    "Total",
     "exchange",
-    "handler_name",
-    "handlers",
     "stacked",
-    "stacks",
-    "validate",
     "weighted_sum",
 ]

@@ -9,11 +9,12 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from fedmdmn.core.exchange import LOSS, UPDATE, Carries, Payload, exchange, stacked
+from fedmdmn.core.exchange import TOTAL_LOSS, TOTAL_UPDATE, Payload, PerSite, exchange
 from fedmdmn.core.method import Method, Server
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.site import Site, Source
 from fedmdmn.core.state import MODEL, Key
+from fedmdmn.core.sums import stacked
 from fedmdmn.models.network import Network
 from fedmdmn.models.predictor import Model
 from fedmdmn.scenario import Settings
@@ -25,7 +26,7 @@ from fedmdmn.training.supervised import Supervised
 WARM_UP, MIXTURE_ROWS = 0.25, 256
 OFFSETS = Key("offsets")
 """(targets, predictor): each target's own predictor, less the shared one."""
-MIXTURE = Carries("feature mixtures", ("mixture",))
+MIXTURE = PerSite("feature mixtures", ("mixture",))
 
 
 class DualAdaptOptions(Settings):
@@ -61,8 +62,9 @@ class DualAdapt(Method[DualAdaptOptions]):
         server[OFFSETS] = stacked(replies, "offset")
         # 3. The sources train on their labels, and bring the predictors to agree.
         theirs = {"offsets": server[OFFSETS], "mixtures": stacked(replies, "mixture")}
-        replies = server.ask(self.agree, model | theirs, sites=plan.sources)
-        server[MODEL] += self.supervised.average(server, replies, plan.shares())
+        sums = server.sum(self.agree, model | theirs, sites=plan.sources, weights=plan.shares())
+        server[MODEL] += sums["update"]
+        server.log(loss=float(sums["loss"]))
 
     def model(self, server: Server) -> Model:
         """A target predicts with the mean of the shared predictor and its own."""
@@ -79,7 +81,7 @@ class DualAdapt(Method[DualAdaptOptions]):
         z = site.apply(site.network.encode, site.sample(MIXTURE_ROWS))
         return {"mixture": self.mixture.fit(z)}
 
-    @exchange("disagree", offset=Carries("model updates", ("predictor",)), mixture=MIXTURE)
+    @exchange("disagree", offset=PerSite("model updates", ("predictor",)), mixture=MIXTURE)
     def disagree(self, site: Site, inbox: Payload) -> Payload:
         network, where, device = site.network, self.heads.where, site.network.device
         shared = inbox["model"][where]
@@ -101,7 +103,7 @@ class DualAdapt(Method[DualAdaptOptions]):
         site.state["offset"] = offset = network.flat.copy()[where] - shared
         return {"offset": offset, "mixture": mixture}
 
-    @exchange("agree", update=UPDATE, loss=LOSS)
+    @exchange("agree", update=TOTAL_UPDATE, loss=TOTAL_LOSS)
     def agree(self, site: Site, inbox: Payload) -> Payload:
         assert isinstance(site, Source)
         network = site.network

@@ -1,18 +1,18 @@
 """FedAvg on the sources alone (McMahan et al. 2017), with FedProx and FedBN as options."""
 
-from collections.abc import Sequence
-
 import torch
 from pydantic import Field
 from torch import Tensor
 
-from fedmdmn.core.exchange import LOSS, UPDATE, Payload, exchange, stacks, weighted_sum
+from fedmdmn.core.exchange import TOTAL_LOSS, TOTAL_UPDATE, Payload, exchange
 from fedmdmn.core.method import Method, Server
-from fedmdmn.core.site import Site, Source
+from fedmdmn.core.plan import Plan
+from fedmdmn.core.site import Site
+from fedmdmn.core.state import MODEL
 from fedmdmn.errors import UserError
+from fedmdmn.models.network import Network
 from fedmdmn.scenario import Settings
-from fedmdmn.training import trainer
-from fedmdmn.training.trainer import Objective
+from fedmdmn.training.supervised import Supervised
 
 
 class FedAvgOptions(Settings):
@@ -20,63 +20,23 @@ class FedAvgOptions(Settings):
     local_norm: bool = False
 
 
-class FedAvg(Method[FedAvgOptions]):
-    name = "fedavg"
-    survival = True
-    Options = FedAvgOptions
-    adapts = False
-    allows_absence = True
+class LocalNorm(Supervised):
+    """Each site keeps its own batch normalisation (Li et al. 2021)."""
 
-    def shares(self) -> dict[str, float]:
-        """The sites that train, and the weight of each in the average."""
-        shares = self.plan.shares().tolist()
-        return {site: shares[self.plan.index[site]] for site in self.plan.sources}
+    def mask(self) -> Tensor:
+        layers = self.network.named_modules()
+        return self.network.flat.mask(*(n for n, m in layers if hasattr(m, "running_mean")))
 
-    def start(self, server: Server) -> None:
-        if self.options.local_norm and not self._norm_mask().any():
-            raise UserError(
-                f"options.{self.name}.local_norm: the network has no batch normalisation. Set "
-                "model.batch_norm to true."
-            )
-
-    def round(self, server: Server) -> None:
-        shares = self.shares()
-        replies = server.ask(self.train, {"model": server.state["model"]}, sites=shares)
-        weights = [shares[site] for site in replies]
-        if len(replies) < len(shares):
-            total = sum(weights)
-            weights = [weight / total for weight in weights]
-        server.state["model"] += weighted_sum(replies, "update", weights)
-        server.log(loss=float(weighted_sum(replies, "loss", weights)))
-
-    def finish(self, server: Server) -> None:
-        if self.options.local_norm:
-            targets = self.plan.targets
-            replies = server.ask(self.normalise, {"model": server.state["model"]}, sites=targets)
-            server.state["model"] += weighted_sum(
-                replies, "update", [1 / len(targets)] * len(targets)
-            )
-
-    @exchange("train", update=UPDATE, loss=LOSS)
+    @exchange("train", update=TOTAL_UPDATE, loss=TOTAL_LOSS)
     def train(self, site: Site, inbox: Payload) -> Payload:
         flat, start = site.network.flat, inbox["model"]
         if "norm" in site.state:
-            start = start.index_put((self._norm_mask(),), site.state["norm"])
-        reply = trainer.descend(site, start, Objective(proximal=self.options.proximal))
-        if not self.options.local_norm:
-            return reply
-        site.state["norm"] = flat.copy()[self._norm_mask()]
+            start = start.index_put((self.mask(),), site.state["norm"])
+        reply = super().train(site, inbox | {"model": start})
+        site.state["norm"] = flat.copy()[self.mask()]
         return reply | {"update": flat.copy() - inbox["model"]}
 
-    @stacks(train)
-    def train_stacked(
-        self, sites: Sequence[Source], shared: Payload, own: Sequence[Payload]
-    ) -> list[Payload]:
-        return trainer.descend_stacked(
-            sites, shared["model"], Objective(proximal=self.options.proximal)
-        )
-
-    @exchange("normalise", update=UPDATE)
+    @exchange("normalise", update=TOTAL_UPDATE)
     def normalise(self, site: Site, inbox: Payload) -> Payload:
         """Move the running statistics to a target's own."""
         site.network.flat.load(inbox["model"])
@@ -86,6 +46,35 @@ class FedAvg(Method[FedAvgOptions]):
                 site.network(site.take(site.draw()))
         return {"update": site.network.flat.copy() - inbox["model"]}
 
-    def _norm_mask(self) -> Tensor:
-        layers = self.network.named_modules()
-        return self.network.flat.mask(*(n for n, m in layers if hasattr(m, "running_mean")))
+
+class FedAvg(Method[FedAvgOptions]):
+    name = "fedavg"
+    survival = True
+    Options = FedAvgOptions
+    adapts = False
+    allows_absence = True
+
+    def __init__(self, plan: Plan, network: Network) -> None:
+        super().__init__(plan, network)
+        steps = LocalNorm if self.options.local_norm else Supervised
+        self.steps = steps(plan, network, proximal=self.options.proximal)
+
+    def shares(self) -> Tensor:
+        """Each site's weight in the average."""
+        return self.plan.shares().double()
+
+    def start(self, server: Server) -> None:
+        if isinstance(self.steps, LocalNorm) and not self.steps.mask().any():
+            raise UserError(
+                f"options.{self.name}.local_norm: the network has no batch normalisation. Set "
+                "model.batch_norm to true."
+            )
+
+    def round(self, server: Server) -> None:
+        self.steps.average(server, self.shares())
+
+    def finish(self, server: Server) -> None:
+        if isinstance(self.steps, LocalNorm):
+            plan, model = self.plan, {"model": server[MODEL]}
+            sums = server.sum(self.steps.normalise, model, None, plan.targets, plan.target_shares())
+            server[MODEL] += sums["update"]

@@ -12,7 +12,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fedmdmn.core.exchange import LOSS, Carries, Payload, exchange, stacked
+from fedmdmn.core.exchange import TOTAL_LOSS, Payload, PerSite, exchange
 from fedmdmn.core.method import Method, Server
 from fedmdmn.core.optimisers import Optimiser
 from fedmdmn.core.plan import Plan
@@ -85,13 +85,14 @@ class FedGkt(Method[FedGktOptions]):
     def round(self, server: Server) -> None:
         state, sources = server.state, self.plan.sources
         taught = {s: {"logits": state[f"logits {s}"]} if server.round else {} for s in sources}
-        replies = server.ask(self.train, {}, taught)
+        sums = server.sum(self.train, {}, taught)
+        replies = sums.replies
         for site, reply in replies.items():
             y, rows = reply["labels"], {len(reply[key]) for key in ("features", "logits", "labels")}
             if len(rows) > 1 or not torch.isin(y, torch.arange(self.sizes["outputs"])).all():
                 raise RunError(f'site "{site}": its features, logits and labels do not fit.')
-        server[EXTRACTORS] = stacked(replies, "extractor")
-        server.log(loss=float(stacked(replies, "loss").mean()))
+        server[EXTRACTORS] = sums.each("extractor")
+        server.log(loss=float(sums["loss"]) / len(sources))
         self._train_trunk(server, replies)
         with torch.no_grad():
             for site, reply in replies.items():
@@ -148,11 +149,11 @@ class FedGkt(Method[FedGktOptions]):
 
     @exchange(
         "train",
-        features=Carries("row features", ("rows", "features")),
-        logits=Carries("row features", ("rows", "outputs")),
-        labels=Carries("labels", ("rows",), torch.int64),
-        extractor=Carries("model updates", ("extractor",)),
-        loss=LOSS,
+        features=PerSite("row features", ("rows", "features")),
+        logits=PerSite("row features", ("rows", "outputs")),
+        labels=PerSite("labels", ("rows",), torch.int64),
+        extractor=PerSite("model updates", ("extractor",)),
+        loss=TOTAL_LOSS,
     )
     def train(self, site: Site, inbox: Payload) -> Payload:
         """Train on the rows that the server has answered for, and send those of the next round."""

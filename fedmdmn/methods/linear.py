@@ -9,7 +9,6 @@ from scipy.special import stdtrit
 from torch import Tensor
 
 from fedmdmn.core.defaults import filled
-from fedmdmn.core.exchange import stacked
 from fedmdmn.core.method import Method, Server
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.state import Key
@@ -22,7 +21,7 @@ from fedmdmn.models.predictor import Model, borrowed_biases
 from fedmdmn.scenario import Scenario, Settings
 from fedmdmn.training import newton, quasi_newton
 from fedmdmn.training.likelihood import Likelihood
-from fedmdmn.training.newton import Free, Solution, Sums
+from fedmdmn.training.newton import Derivatives, Free, Solution
 
 MOST_COEFFICIENTS, MOST_HESSIAN_VALUES = 700, 2**25
 """Past either, for one site or for all of them, Hessians are too large to send."""
@@ -67,9 +66,9 @@ class Linear(Method[LinearOptions]):
         self.with_offsets = self.options.site_intercepts and plan.task.has_intercept and several
 
     def start(self, server: Server) -> None:
-        replies = server.ask(self.likelihood.means, {})
+        sums = server.sum(self.likelihood.means, {})
         source = ~self.plan.is_target()
-        means, rows = stacked(replies, "mean"), stacked(replies, "rows")[source]
+        means, rows = sums.each("mean"), sums.each("rows")[source]
         start = Solution(
             coefficients=means.new_zeros(self.likelihood.shape),
             offsets=means.new_zeros(len(rows), self.likelihood.shape[0]),
@@ -78,7 +77,7 @@ class Linear(Method[LinearOptions]):
         )
         if self.wide:
             centre = rows.double() @ means[source] / rows.sum()
-            square = rows.double() @ stacked(replies, "square")[source] / rows.sum()
+            square = sums["square"] / rows.sum()
             variance = float((square - centre @ centre).clamp(min=1e-3 * square + 1e-12))
             found = self._by_gradients(server, start, centre, variance, rows)
         else:
@@ -87,9 +86,10 @@ class Linear(Method[LinearOptions]):
         server[LOSS] = found.misfit / rows.sum()
 
     def _by_hessians(self, server: Server, start: Solution, rows: int) -> Solution:
-        def ask(coefficients: Tensor, offsets: Tensor) -> Sums:
-            replies = self.likelihood.ask(server, self.likelihood.hessian, coefficients, offsets)
-            return Sums(*(stacked(replies, field) for field in ("misfit", "gradient", "hessian")))
+        def ask(coefficients: Tensor, offsets: Tensor) -> Derivatives:
+            sums = self.likelihood.ask(server, self.likelihood.hessian, coefficients, offsets)
+            own = sums.each("own_gradient"), sums.each("own_hessian")
+            return Derivatives(sums["misfit"], sums["gradient"], sums["hessian"], *own)
 
         free = Free(self.options.ridge is None, self.with_offsets, self.plan.task.has_noise)
         return newton.solve(ask, start, free, rows)
@@ -99,13 +99,14 @@ class Linear(Method[LinearOptions]):
     ) -> Solution:
         likelihood = self.likelihood
 
-        def ask(coefficients: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
-            replies = likelihood.ask(server, likelihood.gradient, coefficients, offsets)
-            return stacked(replies, "misfit"), stacked(replies, "gradient")
+        def ask(coefficients: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+            sums = likelihood.ask(server, likelihood.gradient, coefficients, offsets)
+            return sums["misfit"], sums["gradient"], sums.each("own_gradient")
 
         def validate(coefficients: Tensor, offsets: Tensor) -> float:
-            replies = likelihood.ask(server, likelihood.validate, coefficients, offsets)
-            return float(stacked(replies, "misfit").sum())
+            return float(
+                likelihood.ask(server, likelihood.validate, coefficients, offsets)["misfit"]
+            )
 
         chooser = validate if self.options.ridge is None else None
         found = quasi_newton.solve(ask, chooser, start, centre, variance, int(rows.sum()))

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from fedmdmn.core.defaults import filled
 from fedmdmn.core.exchange import Payload
-from fedmdmn.core.method import Method, Server
+from fedmdmn.core.method import Anchored, Method, Server
 from fedmdmn.core.optimisers import ramp
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.site import Site, Source
@@ -47,7 +47,7 @@ class MdmnPlusOptions(MdmnOptions):
     teacher: float | None = Field(default=None, ge=0, lt=1)
 
 
-class MdmnPlus(Method[MdmnPlusOptions]):
+class MdmnPlus(Method[MdmnPlusOptions], Anchored):
     name = "mdmn-plus"
     survival = True
     Options = MdmnPlusOptions
@@ -79,7 +79,7 @@ class MdmnPlus(Method[MdmnPlusOptions]):
         self.distances.add(server, distances_from(means))
         weights = self.weights(server)
         # 2. The anchor takes a round of FedAvg, which shows whether nearness is worth following.
-        self.focus.add(server, self.anchor.round(server, self._usual(server)), weights)
+        self.focus.add(server, self.anchor.advance(server, self._usual(server)), weights)
         server[SOURCE_WEIGHTS] = shares = self.source_weights(server, weights)
         # 3. It also says how far to adapt, and to which class shares.
         steadiness = self_training.steadiness(float(server[CLUSTERING]))
@@ -115,6 +115,9 @@ class MdmnPlus(Method[MdmnPlusOptions]):
             if kept < 1
         }
         return Model("network", named(server[MODEL]), own)
+
+    def unadapted(self, server: Server) -> Model:
+        return Model("network", self.network.flat.named(server[ANCHOR]))
 
     def weights(self, server: Server) -> Tensor:
         """No site is drawn towards a flagged one, whose features no label keeps in place."""

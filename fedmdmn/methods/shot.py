@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from fedmdmn.core.exchange import UPDATE, Payload, exchange
-from fedmdmn.core.method import Method, Server
+from fedmdmn.core.method import Anchored, Method, Server
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.site import Site
 from fedmdmn.core.state import MODEL
@@ -41,7 +41,7 @@ def nearest_centroids(z: Tensor, probabilities: Tensor) -> Tensor:
     return classes
 
 
-class Shot(Method[ShotOptions]):
+class Shot(Method[ShotOptions], Anchored):
     name = "shot"
     Options = ShotOptions
     regression = False
@@ -70,6 +70,9 @@ class Shot(Method[ShotOptions]):
         named, state = self.network.flat.named, server.state
         own = {t: named(state[f"own {t}"]) for t in self.plan.targets if f"own {t}" in state}
         return Model("network", named(server[MODEL]), own)
+
+    def unadapted(self, server: Server) -> Model:
+        return Model("network", self.network.flat.named(server[MODEL]))
 
     @exchange("adapt")
     def adapt(self, site: Site, inbox: Payload) -> Payload:

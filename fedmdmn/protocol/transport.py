@@ -15,25 +15,6 @@ from fedmdmn.core.exchange import Payload
 from fedmdmn.errors import RunError, UserError
 from fedmdmn.values import Json
 
-CONTROL = {
-    "hello": "site-level sums",
-    "describe": "site-level sums",
-    "prepare": "site-level sums",
-    "validate": "scores",
-    "score": "scores",
-    "calibrate": "losses",
-    "imply": "scores",
-    "jackknife": "scores",
-    "moments": "site-level sums",
-    "effects": "site-level sums",
-    "checksum": "checksums",
-    "save": "checksums",
-    "restore": "checksums",
-    "confirm": "checksums",
-    "forget": "checksums",
-}
-"""The exchanges of every run, and what the reply to each carries. Methods declare their own."""
-
 DTYPES = {name: getattr(torch, name) for name in ("float32", "float64", "int64", "bool")}
 """The types of tensor that may travel."""
 
@@ -42,8 +23,8 @@ UNREADABLE = (KeyError, TypeError, ValueError, RecursionError)
 
 
 @dataclass(frozen=True)
-class Request:
-    """One exchange: each of `sites` gets the note, the shared tensors and any of its own."""
+class Call:
+    """Each of `sites` gets the note, the shared tensors and any of its own."""
 
     sites: Sequence[str]
     note: Json
@@ -61,7 +42,11 @@ class Answer:
 
 
 class Cause(IntEnum):
-    SITE_FAULT, USER_MISTAKE, LATE, GARBLED = 1001, 1002, 1003, 1004
+    SITE_FAULT, USER_MISTAKE, LATE, GARBLED, WITHHELD = range(1001, 1006)
+
+
+class Withheld(RunError):
+    """A site kept back a reply that was not as declared, or not allowed. It quotes no data."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +60,8 @@ class Failure:
     def of(cls, error: Exception) -> Self:
         if isinstance(error, UserError):
             return cls(Cause.USER_MISTAKE, str(error))
+        if isinstance(error, Withheld):
+            return cls(Cause.WITHHELD, str(error))
         if isinstance(error, RunError):
             return cls(Cause.SITE_FAULT, str(error))
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
@@ -84,14 +71,18 @@ class Failure:
         return cls(Cause.SITE_FAULT, reason)
 
 
+Replies = dict[str, Answer | Failure]
+"""To one call, by site."""
+
+
 class Transport(Protocol):
-    """Carries exchanges. Neither end ever holds a tensor that the other can change."""
+    """Carries calls, in one message a site. Neither end holds a tensor the other can change."""
 
     @property
     def sites(self) -> Sequence[str]: ...
 
-    def deliver(self, request: Request, timeout: float) -> Mapping[str, Answer | Failure]:
-        """The replies that came within `timeout` seconds, by site."""
+    def deliver(self, calls: Sequence[Call], timeout: float) -> list[Replies]:
+        """One round trip. For each call, the replies that came within `timeout` seconds."""
 
 
 def to_text(note: Json) -> str:

@@ -16,6 +16,7 @@ from fedmdmn.errors import Notice, UserError
 from fedmdmn.files import write_atomically
 from fedmdmn.folders import Folder
 from fedmdmn.methods import METHODS
+from fedmdmn.protocol.replies import Receipt
 from fedmdmn.server.fit import Snapshot
 from fedmdmn.stamp import code_stamp
 from fedmdmn.values import Json
@@ -30,6 +31,7 @@ class Checkpoint:
     sent: Json
     """The ledger so far."""
     seconds: float
+    exchanges: int = 0
     code: str = field(default_factory=code_stamp)
     """The stamp of the code that wrote it."""
 
@@ -58,9 +60,10 @@ def write(folder: Folder, checkpoint: Checkpoint) -> None:
             "plan": snapshot.plan.model_dump(mode="json"),
             "findings": snapshot.findings,
             "notices": [asdict(notice) for notice in snapshot.notices],
-            "receipts": snapshot.receipts,
+            "receipts": {site: own.model_dump() for site, own in snapshot.receipts.items()},
             "sent": checkpoint.sent,
             "seconds": checkpoint.seconds,
+            "exchanges": checkpoint.exchanges,
         }
     )
     content = save(tensors, {"header": header, "digest": _digest(header, tensors)})
@@ -108,8 +111,15 @@ def _opened(header: Json, tensors: Payload) -> Checkpoint:
         framework[DISTANCES.name] = state[DISTANCES.name]
         if "shares" in state and plan.scenario.method in METHODS:
             framework[SOURCE_WEIGHTS.name] = state.pop("shares")
+    receipts = {site: Receipt.model_validate(own) for site, own in receipts.items()}
     notices = [Notice(**notice) for notice in header["notices"]]
     snapshot = Snapshot(
         header["rounds"], plan, state, framework, header["findings"], notices, receipts, site_states
     )
-    return Checkpoint(snapshot, header["sent"], header["seconds"], header.get("code", ""))
+    return Checkpoint(
+        snapshot,
+        header["sent"],
+        header["seconds"],
+        header.get("exchanges", 0),
+        header.get("code", ""),
+    )

@@ -9,14 +9,15 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
-from fedmdmn.clients.node import device_for
 from fedmdmn.clients.row_cache import RowCache
+from fedmdmn.clients.site_fit import device_for
 from fedmdmn.engines.simulation import simulate
 from fedmdmn.errors import UserError
 from fedmdmn.folders import Folder
 from fedmdmn.runs import checkpoint
+from fedmdmn.runs.journal import SITES
 from fedmdmn.runs.resolve import Resolved, as_today
-from fedmdmn.runs.run import RESULT, SITES, Job, Run
+from fedmdmn.runs.run import RESULT, Job, Run
 from fedmdmn.scenario import Scenario, files, validate
 from fedmdmn.server.channel import Channel
 from fedmdmn.values import Json

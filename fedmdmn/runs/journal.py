@@ -1,19 +1,28 @@
-"""The rehearsals that a run has finished, kept so that resuming need not make them again."""
+"""A run's rehearsals on disk, finished or under way, so that resuming carries them all on."""
 
-from functools import cached_property
+import time
+from collections.abc import Mapping
 
 from pydantic import BaseModel, ValidationError
 
 from fedmdmn.errors import UserError
 from fedmdmn.folders import Folder
-from fedmdmn.forecast.rehearsals import Rehearsed
+from fedmdmn.forecast.auto import Auto
+from fedmdmn.forecast.rehearsals import UNADAPTED, Memory, Rehearsed
 from fedmdmn.runs import checkpoint
 from fedmdmn.runs.resolve import as_today
 from fedmdmn.scenario import Scenario
 from fedmdmn.scenario.files import differences
+from fedmdmn.seeds import seed_of
 from fedmdmn.server.federation import Federation
+from fedmdmn.server.fit import Fit
+from fedmdmn.stamp import code_stamp
 
+SITES = ".sites"
+"""Under a simulated run's folder, the sites' own files. They go when the run is finished."""
 NAME = "rehearsals.json"
+UNDER_WAY = ".rehearsals"
+"""A folder of checkpoints, one for each rehearsal that outlasts the time between checkpoints."""
 
 
 class _Saved(BaseModel):
@@ -23,40 +32,74 @@ class _Saved(BaseModel):
     """Of the sources' data."""
     fits: dict[str, Rehearsed] = {}
     sent: dict[str, dict[str, int]] = {}
+    exchanges: int = 0
 
 
-class Journal:
-    """Its file is opened when a rehearsal is first looked for."""
+class Journal(Memory):
+    """`interval` is the seconds between a fit's checkpoints."""
 
-    def __init__(self, folder: Folder, federation: Federation) -> None:
-        self.folder, self.federation = folder, federation
+    def __init__(self, folder: Folder, federation: Federation, interval: float) -> None:
+        super().__init__()
+        self.folder, self.federation, self.interval = folder, federation, interval
+        self._checksums: dict[str, int] = {}
 
-    @cached_property
-    def _saved(self) -> _Saved:
-        federation, names = self.federation, self.folder.names()
-        new = _Saved(scenario=federation.scenario, checksums=federation.checksums())
-        if NAME not in names:
-            return new
-        try:
-            old = _Saved.model_validate_json((self.folder.path / NAME).read_bytes())
-        except ValidationError:  # it is damaged, and the rehearsals can be made again
-            return new
-        if changed := differences(as_today(old.scenario), new.scenario):
+    def recall(self) -> None:
+        if self._checksums:
+            return
+        federation, scenario = self.federation, self.federation.scenario
+        method = UNADAPTED if scenario.method == Auto.name else scenario.method
+        self._checksums = federation.begin(federation.enrol(method)).checksums()
+        old = self._stored()
+        if old and (changed := differences(as_today(old.scenario), scenario)):
             raise UserError(
                 f"{self.folder.path}: {', '.join(changed)} changed since this run began. Resume "
                 "it as it was, or start a new run with another --out."
             )
-        if old.checksums != new.checksums or differences(new.scenario, as_today(old.scenario)):
-            return new
-        if checkpoint.LATEST not in names:  # which has the later ledger
-            for site, sent in old.sent.items():
-                federation.channel.sent[site].update(sent)
-        return old
+        if (
+            old
+            and old.checksums == self._checksums
+            and not differences(scenario, as_today(old.scenario))
+        ):
+            self.fits = old.fits
+            federation.channel.carry_on(old.sent, old.exchanges)
+        else:
+            self.folder.remove(UNDER_WAY)
+            self.keep({})
 
-    def get(self, key: str, /) -> Rehearsed | None:
-        return self._saved.fits.get(key)
+    def _stored(self) -> _Saved | None:
+        if NAME not in self.folder.names():
+            return None
+        try:
+            return _Saved.model_validate_json((self.folder.path / NAME).read_bytes())
+        except ValidationError:  # it is damaged, and the rehearsals can be made again
+            return None
 
-    def __setitem__(self, key: str, fit: Rehearsed, /) -> None:
-        self._saved.fits[key] = fit
-        self._saved.sent = {site: dict(own) for site, own in self.federation.channel.sent.items()}
-        self.folder.write(NAME, self._saved.model_dump_json())
+    def keep(self, fits: Mapping[str, Rehearsed]) -> None:
+        super().keep(fits)
+        channel = self.federation.channel
+        saved = _Saved(
+            scenario=self.federation.scenario,
+            checksums=self._checksums,
+            fits=self.fits,
+            sent={site: dict(own) for site, own in channel.sent.items()},
+            exchanges=channel.exchanges,
+        )
+        self.folder.write(NAME, saved.model_dump_json())
+
+    def train(self, fit: Fit, key: str) -> None:
+        fit.slot, saved_at = seed_of(key), time.perf_counter()
+        path = self.folder.path / UNDER_WAY / str(fit.slot)
+
+        def save(fit: Fit) -> None:
+            nonlocal saved_at
+            if time.perf_counter() - saved_at >= self.interval:
+                for name in (UNDER_WAY, SITES):
+                    self.folder.file(name)
+                checkpoint.write(Folder(path, "run"), checkpoint.Checkpoint(fit.snapshot(), {}, 0))
+                saved_at = time.perf_counter()
+
+        with fit.held():
+            found = checkpoint.read(path)
+            if found and found.code == code_stamp():
+                fit.restore(found.snapshot)
+            fit.train(save)

@@ -8,7 +8,6 @@ from torch import Tensor
 from fedmdmn.diagnostics.distances import Distances
 from fedmdmn.diagnostics.trained_weights import trained_weights
 from fedmdmn.diagnostics.warnings import far_targets, no_better_than_trivial, one_class, worsening
-from fedmdmn.server.federation import Federation
 from fedmdmn.server.fit import Fit
 from fedmdmn.tasks.task import Task
 from fedmdmn.values import Json
@@ -42,7 +41,7 @@ def bound_terms(task: Task, weights: Json, distances: Json, sources: Json) -> Js
     return {"source_error": mean(errors), "distance": mean({s: distances[s] for s in sources})}
 
 
-def result_of(federation: Federation, fit: Fit, scores: Json, curve: list[Json]) -> Json:
+def result_of(fit: Fit, scores: Json, curve: list[Json]) -> Json:
     plan, server, method = fit.plan, fit.server, fit.method
     scenario, survey = plan.scenario, Distances.at(server)
     distances, weights = (_by_name(m, plan.sites) for m in (survey.values, survey.weights()))
@@ -81,7 +80,8 @@ def result_of(federation: Federation, fit: Fit, scores: Json, curve: list[Json])
         **server.findings,
         "warnings": [asdict(notice) for notice in notices],
         "sent": {site: dict(server.channel.sent[site]) for site in plan.sites},
-        "devices": sorted(federation.devices),
+        "exchanges": server.channel.exchanges + 1,  # the sites are yet to drop their checkpoints
+        "devices": sorted(fit.devices),
         "precision": scenario.train.precision,
         "stacked": scenario.train.stacked,
     }

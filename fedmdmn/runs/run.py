@@ -10,22 +10,21 @@ from threading import Event
 
 from fedmdmn import predictions
 from fedmdmn.core.plan import Plan
-from fedmdmn.core.state import DISTANCES
 from fedmdmn.diagnostics.embedding import Embedding
 from fedmdmn.errors import Notice, UserError
 from fedmdmn.files import replacing
 from fedmdmn.folders import Folder
-from fedmdmn.forecast.outlook import Outlook
+from fedmdmn.forecast.forecaster import Forecaster
 from fedmdmn.forecast.rehearsals import Rehearser
 from fedmdmn.models import store
 from fedmdmn.runs import checkpoint
-from fedmdmn.runs.journal import Journal
+from fedmdmn.runs.journal import SITES, UNDER_WAY, Journal
 from fedmdmn.runs.resolve import as_today
 from fedmdmn.runs.results import result_of
 from fedmdmn.scenario import Scenario
 from fedmdmn.scenario.files import differences, to_yaml
 from fedmdmn.server.channel import Channel
-from fedmdmn.server.federation import Federation, Fitted
+from fedmdmn.server.federation import Federation
 from fedmdmn.server.fit import Fit, Snapshot
 from fedmdmn.stamp import code_stamp
 from fedmdmn.values import Json
@@ -35,8 +34,6 @@ RESULT = "result.json"
 """It is written last, and marks the run as finished."""
 BASIS, ANCHOR = "basis.json", "anchor.safetensors"
 """What `adapt` needs, in place of the sources."""
-SITES = ".sites"
-"""Under a simulated run's folder, the sites' own files. They go when the run is finished."""
 
 
 @dataclass
@@ -70,24 +67,32 @@ class Run:
         self.seconds = {"startup": 0.0, "rounds": 0.0}
         few = job.scenario.preset == "few-exchanges"
         self.curve_points = 1 if few else CURVE_POINTS
-        self.interval = job.scenario.engine.checkpoint_seconds
-        if self.interval is None:
-            self.interval = 300 if few else 10
+        interval = job.scenario.engine.checkpoint_seconds
+        self.interval = (300 if few else 10) if interval is None else interval
 
     def complete(self) -> Json:
         self.job.training.clear()  # it is set if a worker was lost in the rounds
-        scenario, journal = self.job.scenario, Journal(self.folder, self.federation)
-        rehearser = Rehearser(self.federation, done=journal, on_fit=self.job.on_rehearsal)
-        self.outlook = Outlook(rehearser, scenario.method, scenario.forecast)
-        resume = self._resumable(self.outlook.enrolment.plan)
-        if resume and RESULT in self.folder.names():
-            self.federation.confirm(resume)
-            self._tidy()
-            return dict(json.loads((self.out / RESULT).read_bytes()))
-        self.outlook.rehearse()
-        fitted = self.federation.fit(on_round=self._on_round, resume=resume, **self.outlook.keys)
+        federation, scenario = self.federation, self.job.scenario
+        journal = Journal(self.folder, federation, self.interval)
+        rehearser = Rehearser(federation, memory=journal, on_fit=self.job.on_rehearsal)
+        self.forecaster = forecaster = Forecaster(rehearser, scenario.method, scenario.forecast)
+        resume = self._resumable(forecaster.enrolment.plan)
+        fit = federation.begin(forecaster.enrolment, resume)
+        with fit.held():
+            if resume and RESULT in self.folder.names():
+                fit.confirm(resume)
+                self._tidy()
+                return dict(json.loads((self.out / RESULT).read_bytes()))
+            if resume:
+                fit.restore(resume)
+            federation.together(
+                lambda: self._train(fit), fit.server.survey, lambda: forecaster.rehearse(fit)
+            )
+            return self._finish(fit)
+
+    def _train(self, fit: Fit) -> None:
+        fit.train(self._on_round)
         self.job.training.clear()
-        return self._finish(fitted)
 
     def _resumable(self, plan: Plan) -> Snapshot | None:
         if (found := checkpoint.read(self.out)) is None:
@@ -105,8 +110,7 @@ class Run:
                 f"{self.out}: {', '.join(changed) or 'the data'} changed since this run began. "
                 "Resume it as it was, or start a new run with another --out."
             )
-        for site, sent in found.sent.items():
-            self.federation.channel.sent[site].update(sent)
+        self.federation.channel.carry_on(found.sent, found.exchanges)
         self.seconds["rounds"] = found.seconds
         return found.snapshot
 
@@ -123,7 +127,7 @@ class Run:
         self.seconds["rounds"] += now - self.last
         self.job.on_round(done, rounds)
         stopping = self.job.stop.is_set()
-        if stopping or now - self.saved_at >= (self.interval or 0) or done == rounds:
+        if stopping or now - self.saved_at >= self.interval or done == rounds:
             self._save(fit)
         if stopping:
             raise KeyboardInterrupt
@@ -131,11 +135,10 @@ class Run:
 
     def _begin(self, fit: Fit) -> None:
         """Before the first round, or the first since resuming."""
-        fit.server[DISTANCES]  # the survey, now so that the first checkpoint has it
         self.folder.file(SITES)
         if not fit.done:
             # The chosen method's defaults would bind the other candidates, if it were run again.
-            written = self.job.scenario if self.outlook.choice.why else fit.plan.scenario
+            written = self.job.scenario if self.forecaster.choice.why else fit.plan.scenario
             self.folder.write("scenario.yaml", to_yaml(written))
         with self.folder.file("metrics.jsonl").open("a+") as file:
             file.seek(0)
@@ -149,19 +152,22 @@ class Run:
         self.last = self.saved_at = time.perf_counter()
 
     def _save(self, fit: Fit) -> None:
-        saved = checkpoint.Checkpoint(fit.snapshot(), fit.channel.sent, self.seconds["rounds"])
+        snapshot, channel = fit.snapshot(), fit.channel
+        saved = checkpoint.Checkpoint(
+            snapshot, channel.sent, self.seconds["rounds"], channel.exchanges
+        )
         checkpoint.write(self.folder, saved)
         self.saved_at = time.perf_counter()
 
-    def _finish(self, fitted: Fitted) -> Json:
-        fit, plan, out = fitted.fit, fitted.plan, self.out
-        findings = self.outlook.findings(fitted)
+    def _finish(self, fit: Fit) -> Json:
+        plan, model, out = fit.plan, fit.model, self.out
+        findings = self.forecaster.findings(fit)
         for notice in self.job.notices:
             fit.server.warn(notice)
-        scores = self.federation.score(fitted, plan.sites, keep=True)
+        scores = fit.score(plan.sites, keep=True)
         scores |= {target: scores[target] | own for target, own in findings.targets.items()}
-        card = plan.card().model_copy(update={"data": self.outlook.choice.candidate.data})
-        store.write(self.folder.file("model.safetensors"), fitted.model, card)
+        card = plan.card().model_copy(update={"data": self.forecaster.choice.candidate.data})
+        store.write(self.folder.file("model.safetensors"), model, card)
         if findings.anchor:
             store.write(self.folder.file(ANCHOR), findings.anchor, card)
         self.folder.write(BASIS, findings.basis.model_dump_json())
@@ -173,18 +179,18 @@ class Run:
             self.folder.write("embedding.npz", sample)
         with (out / "metrics.jsonl").open() as file:
             curve = [json.loads(line) for line in file if '"validation"' in line]
-        result = result_of(self.federation, fit, scores, curve) | findings.result
-        result["own_models"] = [site for site in plan.targets if site in fitted.model.own]
+        result = result_of(fit, scores, curve) | findings.result
+        result["own_models"] = [site for site in plan.targets if site in model.own]
         result["seconds"] = {part: round(seconds, 3) for part, seconds in self.seconds.items()}
         if self.job.jackknife:
-            result["jackknife"] = self.federation.jackknife(fitted)
+            result["jackknife"] = fit.jackknife()
         self.folder.write(RESULT, json.dumps(result, indent=1, ensure_ascii=False))
         fit.forget()
         self._tidy()
         return result
 
     def _tidy(self) -> None:
-        self.folder.remove(checkpoint.PREVIOUS, SITES)
+        self.folder.remove(checkpoint.PREVIOUS, SITES, UNDER_WAY)
 
     def _join_predictions(self, fit: Fit) -> None:
         """Join the files that targets wrote on this machine. No prediction travels in a message."""

@@ -6,11 +6,13 @@ from collections.abc import Mapping, Sequence
 from flwr.app import Message
 from flwr.serverapp import Grid
 
+from fedmdmn.clients.enrolling import hello
+from fedmdmn.core.exchange import handler_name
 from fedmdmn.errors import RunError, UserError, listing
 from fedmdmn.names import fold
 from fedmdmn.protocol import wire
 from fedmdmn.protocol.replies import Hello
-from fedmdmn.protocol.transport import UNREADABLE
+from fedmdmn.protocol.transport import UNREADABLE, Call, Failure, to_note
 from fedmdmn.server import superlink
 from fedmdmn.server.superlink import SuperNode, online
 from fedmdmn.stamp import other_release
@@ -33,13 +35,13 @@ class _Roster:
     def hear(self, node: SuperNode, reply: Message) -> None:
         owner = self._owners[node.key] if self._owners else None
         whose = f'has the key of "{owner}", but ' if owner else ""
-        if isinstance(hello := _heard(reply), str):
-            self.refused[node] = f"{whose}cannot take part: {hello}"
-        elif owner and fold(hello.site) != fold(owner):
-            self.refused[node] = f'is refused: it {whose}says that it is "{hello.site}".'
-        elif (site := self._spelling.get(fold(hello.site))) is None:
-            self.refused[node] = f'is "{hello.site}", which is not in this run.'
-        elif difference := other_release(hello.version, hello.code):
+        if isinstance(said := _heard(reply), str):
+            self.refused[node] = f"{whose}cannot take part: {said}"
+        elif owner and fold(said.site) != fold(owner):
+            self.refused[node] = f'is refused: it {whose}says that it is "{said.site}".'
+        elif (site := self._spelling.get(fold(said.site))) is None:
+            self.refused[node] = f'is "{said.site}", which is not in this run.'
+        elif difference := other_release(said.version, said.code):
             raise UserError(f'site "{site}" {difference}')
         elif self.sites.setdefault(site, node) != node:
             raise UserError(f'two SuperNodes say that they are "{site}". Stop one of them.')
@@ -57,8 +59,9 @@ def discover(
         there = online(grid)
         roster.sites = {site: node for site, node in roster.sites.items() if node in there}
         if new := [node for node in there - asked if roster.may_be_asked(node)]:
-            content = wire.pack({"exchange": "hello"})
-            ids = grid.push_messages([Message(content, n.id, wire.MESSAGE_TYPE) for n in new])
+            named = {str(node.id): node.id for node in new}
+            call = Call(list(named), {"exchange": handler_name(hello)}, {}, {})
+            ids = grid.push_messages(list(wire.messages_for([call], named).values()))
             pending |= {id: node for id, node in zip(ids, new, strict=True) if id}
         asked |= there
         for reply in grid.pull_messages(list(pending)) if pending else ():
@@ -77,11 +80,12 @@ def discover(
         time.sleep(min(superlink.PAUSE, timeout))
 
 
-def _heard(reply: Message) -> Hello | str:
+def _heard(message: Message) -> Hello | str:
     """What a node says of itself, or why it says nothing."""
-    if reply.has_error():
-        return f"{reply.error.reason:.300}"
     try:
-        return Hello.model_validate(wire.note_of(reply.content))
+        reply = wire.replies_in({"": message}, 1)[0][""]
+        if isinstance(reply, Failure):
+            return f"{reply.reason:.300}"
+        return Hello.model_validate(to_note(reply.text))
     except UNREADABLE:
         return "its reply cannot be read."

@@ -1,19 +1,36 @@
-"""One fit in progress: its rounds, and the means to save it and carry it on."""
+"""One fit: its rounds, what its sites can be asked, and the means to save it and carry it on."""
 
 import logging
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from fedmdmn.core.exchange import Payload
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from fedmdmn.clients import enrolling, saving, scoring
+from fedmdmn.core.exchange import Declared, Inbox, Payload
+from fedmdmn.core.method import handlers
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.state import MODEL
+from fedmdmn.core.sums import Sums
 from fedmdmn.diagnostics.trained_weights import tally
 from fedmdmn.errors import Notice, RunError
 from fedmdmn.methods import method_for
-from fedmdmn.protocol.replies import Receipt, Restored, Validation
+from fedmdmn.models.predictor import Model
+from fedmdmn.plugins import stamps
+from fedmdmn.protocol.replies import Receipt
+from fedmdmn.protocol.transport import Failure
+from fedmdmn.server.aggregate import add_up
 from fedmdmn.server.channel import Channel
 from fedmdmn.server.enrol import Enrolment
+from fedmdmn.server.room import bytes_of
 from fedmdmn.server.rounds import Rounds
 from fedmdmn.values import Json
+
+P = ParamSpec("P")
+R = TypeVar("R", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -26,53 +43,145 @@ class Snapshot:
     framework: Payload
     findings: Json
     notices: list[Notice]
-    receipts: dict[str, Json]
+    receipts: dict[str, Receipt]
     site_states: dict[str, Payload] = field(default_factory=dict)
     """Only from a checkpoint of format 1, which held them."""
 
 
 class Fit:
-    """Its sites must have been prepared for its plan."""
+    """It gives the same bits alone or beside other fits. `number` tells it from them."""
 
-    def __init__(self, channel: Channel, enrolment: Enrolment) -> None:
-        self.channel, self.enrolment, self.plan = channel, enrolment, enrolment.plan
-        network = self.plan.network()
-        self.method = method_for(self.plan, network)
-        self.server = Rounds(channel, self.plan, network, enrolment.notices)
+    def __init__(self, channel: Channel, number: int, enrolment: Enrolment) -> None:
+        self.channel, self.number, self.enrolment = channel, number, enrolment
+        self.plan = plan = enrolment.plan
+        network = plan.network()
+        self.method = method_for(plan, network)
+        handlers(self.method)  # which refuses a size that is not declared
+        self.server = Rounds(channel, number, plan, network, enrolment.notices)
         self.done = 0
+        self.devices: set[str] = set()
+        self.slot = 0
+        """Names its checkpoints at the sites, among those of one run."""
+        self._bytes = bytes_of(plan, len(network.flat.values))
         self._saved: list[int] = []
+
+    @property
+    def model(self) -> Model:
+        """What predicts, as things stand."""
+        return self.method.model(self.server)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Within this, the sites keep the fit's rows and state. It may first wait for room."""
+        with self.channel.room.using(self.number, self._bytes) as new:
+            if new:
+                self._prepare()
+            yield
+
+    def _prepare(self) -> None:
+        plan, first = self.plan, not self.devices
+        own = {"method": plan.scenario.method, "model.encoder": plan.scenario.model.encoder}
+        replies = self.read(
+            enrolling.prepare,
+            plan.sites,
+            None,
+            fit=self.number,
+            plan=plan.model_dump_json(),
+            plugins=stamps(own),
+            beside=list(self.channel.room.held),
+        )
+        for site, ready in replies.items():
+            self.devices.add(ready.device)
+            self.server.notices += [Notice(site, *told) for told in ready.warnings.items()] * first
+
+    def read(
+        self,
+        handler: Callable[Concatenate[Any, Inbox, P], R],
+        sites: Iterable[str],
+        model: Model | None,
+        /,
+        *none: P.args,
+        **arguments: P.kwargs,
+    ) -> dict[str, R]:
+        """One of the framework's exchanges. With a model, each site is sent its predictor."""
+        note = {"arguments": to_jsonable_python(arguments)}
+        if model:
+            note["predictor"] = model.kind
+        shared, own = (model.shared, model.own) if model else ({}, {})
+        with self.held():
+            return self.channel.exchange(self.server.caller, handler, sites, note, shared, own)
+
+    def sum(
+        self, handler: Callable[[Any, Inbox], Payload], sites: Iterable[str], model: Model
+    ) -> Sums:
+        """The same, for a handler that declares totals."""
+        replies: Any = self.read(handler, sites, model)
+        return add_up(self.plan, Declared.by(handler), replies, None)
+
+    def train(self, on_round: Callable[["Fit"], None] = lambda fit: None) -> None:
+        """Run the rounds that are left. `on_round` is also called before the first of them."""
+        with self.held():
+            if not self._saved:
+                self.server.enter(-1)
+                self._call(self.method.start)
+            on_round(self)
+            while self.done < self.plan.rounds:
+                self.step()
+                on_round(self)
+            self.server.enter(self.plan.rounds)
+            self._call(self.method.finish)
 
     def step(self) -> None:
         """Run the next round."""
-        self.server.enter(self.done)
-        self.method.round(self.server)
-        tally(
-            self.server.framework,
-            self.server.source_weights(),
-            self.plan.among(self.server.present),
-        )
+        server = self.server
+        server.enter(self.done)
+        self._call(self.method.round)
+        tally(server.framework, server.source_weights(), self.plan.among(server.present))
         self.done += 1
-        if not self.server[MODEL].isfinite().all():
+        if not server[MODEL].isfinite().all():
             raise RunError(
                 f"round {self.done}: the model is not finite. Lower train.learning_rate."
             )
 
+    def _call(self, stage: Callable[[Rounds], None]) -> None:
+        try:
+            stage(self.server)
+        except LookupError as error:
+            if ":" not in self.plan.scenario.method:
+                raise
+            raise self.server.mistake(Failure.of(error).reason) from error
+
     def validation(self) -> Json:
         """Each site's point on the learning curve."""
-        model, plan = self.method.model(self.server), self.plan
-        note = {"exchange": "validate", "predictor": model.kind}
-        points = self.channel.typed(Validation, note, plan.sites, model.shared, model.own, plan)
+        points = self.read(scoring.validate, self.plan.sites, self.model)
         return {site: point.model_dump(exclude_none=True) for site, point in points.items()}
+
+    def score(self, sites: Iterable[str], keep: bool = False) -> dict[str, Json]:
+        """Each site's entry in a result. With `keep`, a target writes its own predictions."""
+        replies = self.read(scoring.score, sites, self.model, keep=keep)
+        return {site: reply.model_dump(exclude_unset=True) for site, reply in replies.items()}
+
+    def jackknife(self) -> dict[str, Json]:
+        """By target and score, its change as each part of the scored rows is left out."""
+        replies = self.read(scoring.jackknife, self.plan.targets, self.model)
+        return {site: reply.changes for site, reply in replies.items()}
+
+    def checksums(self) -> dict[str, int]:
+        """Of each source's rows and labels."""
+        return {
+            s: own.data for s, own in self.read(saving.checksum, self.plan.sources, None).items()
+        }
 
     def snapshot(self) -> Snapshot:
         """Have the sites save their state. They keep that of the snapshot before, too."""
         stale, self._saved = self._saved[:-1], [*self._saved[-1:], self.done]
-        note = {"exchange": "save", "round": self.done, "stale": stale}
-        replies, server = self.channel.typed(Receipt, note, self.plan.sites), self.server
-        receipts = {site: receipt.model_dump() for site, receipt in replies.items()}
+        plan, server = self.plan, self.server
+        receipts = self.read(
+            saving.save, plan.sites, None, slot=self.slot, round=self.done, stale=stale
+        )
         return Snapshot(
             self.done,
-            self.plan,
+            plan,
             server.state,
             server.framework,
             server.findings,
@@ -80,20 +189,31 @@ class Fit:
             receipts,
         )
 
-    def restore(self, snapshot: Snapshot) -> bool:
-        """Carry on from `snapshot`. False if some site no longer has its state."""
-        note = {"exchange": "restore", "round": snapshot.done, "receipts": snapshot.receipts}
-        replies = self.channel.typed(Restored, note, self.plan.sites, each=snapshot.site_states)
+    def confirm(self, snapshot: Snapshot) -> None:
+        """Raise `UserError` unless each site's data is as it was when `snapshot` was taken."""
+        self.read(saving.confirm, self.plan.sites, None, receipts=snapshot.receipts)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Carry on from `snapshot`, while `held`. If a site has lost its state, begin again."""
+        replies = self.read(
+            saving.restore,
+            self.plan.sites,
+            Model("", {}, snapshot.site_states),
+            slot=self.slot,
+            round=snapshot.done,
+            receipts=snapshot.receipts,
+        )
         if lost := [site for site, reply in replies.items() if not reply.found]:
             logging.getLogger("fedmdmn").warning('"%s" lacks its part of the checkpoint.', lost[0])
-            return False
+            self._prepare()
+            return
         server = self.server
         server.state.update(snapshot.state)
         server.framework = dict(snapshot.framework)
         server.findings, server.notices = dict(snapshot.findings), list(snapshot.notices)
         self.done, self._saved = snapshot.done, [snapshot.done]
-        return True
 
     def forget(self) -> None:
-        """Have the sites delete what they saved."""
-        self.channel.exchange({"exchange": "forget", "stale": self._saved}, sites=self.plan.sites)
+        """Have the sites delete what they saved, if anything."""
+        if self._saved:
+            self.read(saving.forget, self.plan.sites, None, slot=self.slot, stale=self._saved)

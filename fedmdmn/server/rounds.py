@@ -1,74 +1,68 @@
 """The server as a method sees it: checked exchanges, state, metrics and warnings."""
 
-import weakref
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from fedmdmn.core.exchange import Carries, Handler, Payload, forbidden, handler_name
+from fedmdmn.core.exchange import Declared, Handler, Payload
 from fedmdmn.core.plan import Plan
-from fedmdmn.core.state import DISTANCES, MODEL, SOURCE_WEIGHTS, SURVEYED, Key
-from fedmdmn.diagnostics.distances import Distances
+from fedmdmn.core.state import MODEL, SOURCE_WEIGHTS, SURVEYED, Key
+from fedmdmn.core.sums import Sums, Weights
 from fedmdmn.diagnostics.survey import Survey
-from fedmdmn.errors import Notice
-from fedmdmn.methods import METHODS
+from fedmdmn.errors import Notice, RunError, suggestion
 from fedmdmn.models.network import Network
 from fedmdmn.seeds import seed_of
-from fedmdmn.server.channel import Channel
+from fedmdmn.server.aggregate import add_up
+from fedmdmn.server.channel import Caller, Channel
 from fedmdmn.training.absence import present
 from fedmdmn.values import Json
 
 
-class _MethodState(dict[str, Tensor]):
-    """A plug-in that has no `distances` of its own may read the survey's under that name."""
-
-    def __init__(self, server: "Rounds", **tensors: Tensor) -> None:
-        super().__init__(tensors)
-        self._server = weakref.proxy(server)
-
-    def __missing__(self, key: str) -> Tensor:
-        if key != DISTANCES.name:
-            raise KeyError(key)
-        distances: Tensor = self._server[DISTANCES]
-        return distances.clone()
-
-
 class Rounds:
-    """One fit's `core.method.Server`."""
+    """One fit's `core.method.Server`. `fit` is its number at the sites."""
 
     def __init__(
-        self, channel: Channel, plan: Plan, network: Network, notices: Iterable[Notice] = ()
+        self,
+        channel: Channel,
+        fit: int,
+        plan: Plan,
+        network: Network,
+        notices: Iterable[Notice] = (),
     ) -> None:
         self.channel, self.plan, self.notices = channel, plan, list(notices)
-        self.state: dict[str, Tensor] = _MethodState(self, model=network.flat.copy())
+        self.caller = Caller(fit=fit, plan=plan)
+        self.state: dict[str, Tensor] = {MODEL.name: network.flat.copy()}
         self.framework: dict[str, Tensor] = {}
         self.findings: Json = {}
-        self._network, self._untrained = network, network.flat.copy()
+        self._fit, self._network, self._untrained = fit, network, network.flat.copy()
+        self._surveying = False
         self.enter(-1)
 
     def __getitem__(self, key: Key) -> Tensor:
         if not key.framework:
             return self.state[key.name]
         if key in SURVEYED and key.name not in self.framework:
-            self._survey().keep(self)
+            self.survey()
         return self.framework[key.name]
 
     def __setitem__(self, key: Key, value: Tensor) -> None:
         (self.framework if key.framework else self.state)[key.name] = value
 
-    def _survey(self) -> Distances:
-        """The same whenever it runs, and it leaves the method's state and randomness alone."""
-        when = self.channel.when
+    def survey(self) -> None:
+        """Measure the sites' distances, once. It is the same whenever it runs, and beside what."""
+        self.channel.lockstep.wait_until(lambda: not self._surveying)
+        if all(key.name in self.framework for key in SURVEYED):
+            return
+        self._surveying = True
         with torch.random.fork_rng(devices=[]):
-            own = Rounds(self.channel, self.plan, self._network)
-            own[MODEL] = self._untrained
-            distances = Survey(self.plan, self._network).run(own)
-        self.channel.when = when
-        return distances
+            own = Rounds(self.channel, self._fit, self.plan, self._network)
+            own[MODEL], own.caller = self._untrained, replace(self.caller, when="in the survey")
+            Survey(self.plan, self._network).run(own).keep(self)
+        self._surveying = False
 
     def source_weights(self) -> Tensor:
         """Each site's share of the labelled loss. A plug-in may give them as `state["shares"]`."""
@@ -89,13 +83,8 @@ class Rounds:
         if not self.plan.scenario.participation.full:
             self.log(present=self.present)
         self._turns: Counter[str] = Counter()
-        self.channel.when = (
-            "before training"
-            if round < 0
-            else "after training"
-            if round == rounds
-            else f"round {round + 1}"
-        )
+        when = {-1: "before training", rounds: "after training"}.get(round, f"round {round + 1}")
+        self.caller = Caller(when, self._fit, self.plan)
         torch.default_generator.manual_seed(seed_of(self.plan.scenario.seed, "server", round))
 
     def ask(
@@ -105,49 +94,42 @@ class Rounds:
         each: Mapping[str, Payload] | None = None,
         sites: Iterable[str] | None = None,
     ) -> dict[str, Payload]:
-        bound: Any = handler
+        if totals := self._declared(handler).totals:
+            raise self.mistake(f"it asks for each site's {totals[0]}, a Total. Use server.sum.")
+        return self.sum(handler, shared, each, sites).replies
+
+    def sum(
+        self,
+        handler: Handler,
+        shared: Payload,
+        each: Mapping[str, Payload] | None = None,
+        sites: Iterable[str] | None = None,
+        weights: Weights = None,
+    ) -> Sums:
+        declared, name = self._declared(handler), vars(handler)["exchange"]
         # The turn seeds the site. It leaves out the method's name, so that two methods' `train`
         # handlers draw the same batches and their comparison is paired.
-        self._turns[bound.exchange] += 1
-        turn = f"{self.round} {bound.exchange} {self._turns[bound.exchange]}"
-        note: Json = {"exchange": handler_name(bound), "turn": turn}
-        note |= {"round": self.round, "progress": self.progress}
-        scenario = self.plan.scenario
-        stackable = hasattr(bound, "stacked") and bound.__self__.stackable
-        if scenario.train.stacked and scenario.method in METHODS and stackable:
-            note["stacked"] = True  # not for a plug-in, whose changes the stacked form would miss
-        asked = sites if sites is not None else each if each is not None else self.present
-        sites = set(asked).intersection(self.present)
-        if sites and (why := forbidden(bound)):
-            raise self.channel.refuse(min(sites), why)
-        replies = self.channel.exchange(note, shared, each, sites)
-        for site, (_, reply) in replies.items():
-            self._check(site, reply, bound.reply, bound.__self__.sizes)
-        return {site: reply for site, (_, reply) in replies.items()}
+        self._turns[name] += 1
+        turn = f"{self.round} {name} {self._turns[name]}"
+        note = {"turn": turn, "round": self.round, "progress": self.progress}
+        asked = set(sites if sites is not None else each if each is not None else self.present)
+        if unknown := asked.union(each or ()).difference(self.plan.index):
+            site = str(min(unknown, key=str))
+            known = suggestion(site, self.plan.sites, "Sites")
+            raise self.mistake(f'it asks "{site}", which is no site. {known}')
+        here = asked.intersection(self.present)
+        replies = self.channel.exchange(self.caller, handler, here, note, shared, each)
+        return add_up(self.plan, declared, replies, weights)
 
-    def _check(
-        self, site: str, reply: Payload, declared: Mapping[str, Carries], sizes: Mapping[str, int]
-    ) -> None:
-        refuse = self.channel.refuse
-        if reply.keys() != declared.keys():
-            raise refuse(site, f"it sent {sorted(reply)}, where {sorted(declared)} is declared.")
-        for field in sorted(declared, key=lambda field: field != "loss"):
-            value, carries = reply[field], declared[field]
-            if value.ndim != len(carries.shape) or any(
-                name != "rows" and size != sizes[name]
-                for name, size in zip(carries.shape, value.shape, strict=True)
-            ):
-                shape = tuple(sizes.get(name, name) for name in carries.shape)
-                raise refuse(site, f"its {field} has shape {tuple(value.shape)}, not {shape}.")
-            if value.dtype != carries.dtype and "rows" not in carries.shape:
-                raise refuse(site, f"its {field} is {value.dtype}, not {carries.dtype}.")
-            if not np.isfinite(value.numpy()).all():
-                raise refuse(
-                    site,
-                    f"its {field} is not finite. Lower train.learning_rate, or look for extreme "
-                    "values in its data.",
-                )
-            self.channel.sent[site][carries.kind] += value.nbytes
+    def _declared(self, handler: Handler) -> Declared:
+        if not hasattr(handler, "reply"):
+            name = getattr(handler, "__name__", handler)
+            raise self.mistake(f"it asks the sites to run {name}, which is not marked @exchange.")
+        return Declared.by(handler)
+
+    def mistake(self, what: str) -> RunError:
+        """Of the method's own code."""
+        return RunError(f'the method "{self.plan.scenario.method}", {self.caller.when}: {what}')
 
     def log(self, **metrics: Any) -> None:
         self.metrics.update(metrics)

@@ -60,6 +60,6 @@ class Fitter:
         roles = {key: value for key, value in scenario if key not in ("method", "exclude")}
         rehearser = Rehearser(federation, roles | {"sources": trial.resolved.sites})
         fitted = federation.fit(**rehearser.keys(chosen(rehearser, scenario.method).candidate))
-        scores = federation.score(fitted, scenario.targets)
+        scores = fitted.score(scenario.targets)
         targets = {site: Target.model_validate(own) for site, own in scores.items()}
-        return FitScores(run=trial.title, targets=targets, jackknife=federation.jackknife(fitted))
+        return FitScores(run=trial.title, targets=targets, jackknife=fitted.jackknife())

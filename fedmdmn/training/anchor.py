@@ -10,21 +10,21 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from fedmdmn.core.exchange import Carries, Handler, Payload, exchange, stacked, weighted_sum
+from fedmdmn.core.exchange import Handler, Payload, PerSite, Total, exchange
 from fedmdmn.core.method import Server
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.site import Site, Source
 from fedmdmn.core.state import MODEL, Key
+from fedmdmn.core.sums import Sums, stacked
 from fedmdmn.data.features import Index
 from fedmdmn.errors import Notice
 from fedmdmn.models.network import Network
 from fedmdmn.training import agreement, clusters
-from fedmdmn.training.local_steps import LocalSteps
-from fedmdmn.training.trainer import Objective
+from fedmdmn.training.supervised import Supervised
 
 ANCHOR, CLUSTERING, COHERENCES = Key("anchor"), Key("clustering"), Key("coherences")
 ROWS, MOST_VALUES, MEASUREMENTS = 512, 2**25, 10
-GAPS = Carries("agreement sums", ("pair",))
+GAPS = PerSite("agreement sums", ("pair",))
 
 FIRM = (0.45, 0.65)
 """The anchor's coherence at a target, over that of the sources' labels: no trust, and full trust.
@@ -36,11 +36,11 @@ FAITHFUL = (0.1, 0.25)
 """The same, for the two models' agreement. A collapsed or scrambled model has next to none."""
 
 
-class Anchor(LocalSteps):
+class Anchor(Supervised):
     name = memory = "anchor"
 
     def __init__(self, plan: Plan, network: Network) -> None:
-        super().__init__(plan, network, lambda site, inbox: Objective())
+        super().__init__(plan, network, unsummed=("update",))  # for `Focus`
         self.sizes["pair"] = 2
         self.as_they_are = plan.inputs.modality in ("vector", "counts") or (
             plan.scenario.model.pretrained is not None and plan.scenario.model.freeze == "all"
@@ -52,12 +52,10 @@ class Anchor(LocalSteps):
         server[COHERENCES] = torch.zeros(len(self.plan.targets), 2)
         self._measure_clustering(server, shares)
 
-    def round(self, server: Server, shares: Tensor) -> dict[str, Payload]:
+    def advance(self, server: Server, shares: Tensor) -> Sums:
         """A round of FedAvg, on the batches that `fedavg` draws. Gives the sources' replies."""
-        replies = server.ask(self.train, {"model": server[ANCHOR]}, sites=self._labelled(shares))
-        if replies:
-            weights = shares[[self.plan.index[site] for site in replies]]
-            server[ANCHOR] += weighted_sum(replies, "update", (weights / weights.sum()).tolist())
+        here = self.plan.among(server.present) & (shares > 0)
+        replies = self.average(server, shares * here / shares[here].sum(), ANCHOR)
         if server.round % ceil(self.plan.rounds / MEASUREMENTS):
             return replies
         if not self.as_they_are:  # and clusters of the anchor's own features would only echo it
@@ -99,11 +97,9 @@ class Anchor(LocalSteps):
     def _measure_clustering(self, server: Server, shares: Tensor) -> None:
         """How far a row's neighbours share its label at the sources, from 0 to 1."""
         model = {} if self.as_they_are else {"model": server[ANCHOR]}
-        if replies := server.ask(self.clustering, model, sites=self._labelled(shares)):
-            weights = shares[[self.plan.index[site] for site in replies]].tolist()
-            server[CLUSTERING] = torch.tensor(
-                agreement.beyond_chance(weighted_sum(replies, "gaps", weights))
-            )
+        sums = server.sum(self.clustering, model, sites=self._labelled(shares), weights=shares)
+        if sums.replies:
+            server[CLUSTERING] = torch.tensor(agreement.beyond_chance(sums["gaps"]))
 
     def _rows(self, site: Site) -> Index:
         width = prod(site.features.take(site.training[:1]).shape) if self.as_they_are else 1
@@ -123,7 +119,7 @@ class Anchor(LocalSteps):
         outputs = site.apply(site.network, rows)
         return self._labelling(outputs.argmax(dim=1) if self.plan.labels.classes else outputs)
 
-    @exchange("clustering", gaps=GAPS)
+    @exchange("clustering", gaps=Total(GAPS.kind, GAPS.shape))
     def clustering(self, site: Site, inbox: Payload) -> Payload:
         assert isinstance(site, Source)
         if "model" in inbox:
@@ -134,9 +130,9 @@ class Anchor(LocalSteps):
 
     @exchange(
         "predict",
-        mean=Carries("predicted shares", ("outputs",)),
-        shares=Carries("predicted shares", ("outputs",)),
-        doubt=Carries("predicted shares"),
+        mean=PerSite("predicted shares", ("outputs",)),
+        shares=PerSite("predicted shares", ("outputs",)),
+        doubt=PerSite("predicted shares"),
     )
     def predict(self, site: Site, inbox: Payload) -> Payload:
         site.network.flat.load(inbox["model"])

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import torch
 from torch.nn import functional
 
-from fedmdmn.core.exchange import Carries, Payload, exchange, stacked
+from fedmdmn.core.exchange import Payload, Total, exchange
 from fedmdmn.core.method import Part, Server
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.site import Site, Source
@@ -23,12 +23,12 @@ class Calibration(Part):
 
     def run(self, server: Server, sources: Iterable[str]) -> None:
         """Divide the last layer by the temperature with the least loss; 1 if nothing validates."""
-        replies = server.ask(self.losses, {"model": server.state["model"]}, sites=sources)
-        best = int(stacked(replies, "losses").sum(dim=0).argmin())
+        sums = server.sum(self.losses, {"model": server.state["model"]}, sites=sources)
+        best = int(sums["losses"].argmin())
         last = self.network.flat.mask(f"predictor.{len(self.network.predictor) - 1}")
         server.state["model"][last] /= TEMPERATURES[best]
 
-    @exchange("losses", losses=Carries("losses", ("temperatures",)))
+    @exchange("losses", losses=Total("losses", ("temperatures",)))
     def losses(self, site: Site, inbox: Payload) -> Payload:
         assert isinstance(site, Source)
         if not len(site.validation):

@@ -5,11 +5,12 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from fedmdmn.core.exchange import Carries, Payload, exchange, stacked, weighted_sum
+from fedmdmn.core.exchange import Payload, PerSite, Total, exchange
 from fedmdmn.core.method import Part, Server
 from fedmdmn.core.optimisers import adam_step
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.site import Site
+from fedmdmn.core.sums import stacked
 from fedmdmn.models.critic import Critic
 from fedmdmn.models.network import Network
 from fedmdmn.seeds import seed_of
@@ -18,7 +19,7 @@ PENALTY = 10.0
 ROWS_AN_EXCHANGE = 64
 MANY_SITES, SAMPLED_HEADS = 40, 16
 """With more sites, each is sent only this many heads, so that a message does not grow with them."""
-MEANS = Carries("critic means", ("sites",))
+MEANS = PerSite("critic means", ("sites",))
 
 
 def cache_probe(site: Site, model: Tensor, rows: int = 128) -> Tensor:
@@ -42,14 +43,15 @@ class CriticTraining(Part):
         )
         self.narrow = len(plan.sites) > MANY_SITES
         self.sent = replace(self.critic, heads=1 + SAMPLED_HEADS) if self.narrow else self.critic
+        self.unsummed = ("gradient",) * self.narrow  # each site is then sent heads of its own
         self.sizes |= {"critic": self.sent.size, "heads": self.sent.heads}
 
     def start(self, server: Server) -> None:
         server.state[self.name] = self.critic.initial(seed_of(self.plan.scenario.seed, "critic"))
 
-    def probed(self, site: Site) -> Site:
-        """The site, with just the rows that the critic may train on."""
-        return site
+    def cache(self, site: Site, model: Tensor) -> None:
+        """Leave in the site's scratch space the features that the critic is to train on."""
+        cache_probe(site, model, self.probe)
 
     def train(self, server: Server, model: Tensor, rows: Tensor, exchanges: int) -> Tensor:
         """Raise `(rows * means).sum()` on a fresh probe of `model`; return the last means.
@@ -70,8 +72,8 @@ class CriticTraining(Part):
     ) -> tuple[Tensor, Tensor]:
         own = {site: {"row": row} for site, row in zip(server.present, rows, strict=True)}
         shared = {"critic": server.state[self.name]} | first
-        replies = server.ask(self.step, shared, own if first else None)
-        return weighted_sum(replies, "gradient", [1.0] * len(replies)), stacked(replies, "means")
+        sums = server.sum(self.step, shared, own if first else None)
+        return sums["gradient"], sums.each("means")
 
     def _narrow_exchange(
         self, server: Server, first: Payload, rows: Tensor
@@ -99,13 +101,13 @@ class CriticTraining(Part):
 
     @exchange(
         "step",
-        gradient=Carries("critic gradients", ("critic",)),
-        means=Carries("critic means", ("heads",)),
+        gradient=Total("critic gradients", ("critic",)),
+        means=PerSite("critic means", ("heads",)),
     )
     def step(self, site: Site, inbox: Payload) -> Payload:
         device, values = site.network.device, inbox["critic"]
         if "model" in inbox:
-            cache_probe(self.probed(site), inbox["model"], self.probe)
+            self.cache(site, inbox["model"])
         if "row" in inbox:
             site.scratch["row"] = inbox["row"]
         z = site.scratch["probe"].to(device)

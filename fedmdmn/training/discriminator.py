@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import linear, softplus
 
-from fedmdmn.core.exchange import Carries, Payload, exchange, stacked, weighted_sum
+from fedmdmn.core.exchange import Payload, PerSite, Total, exchange
 from fedmdmn.core.method import Part, Server
 from fedmdmn.core.optimisers import adam_step
 from fedmdmn.core.plan import Plan
@@ -76,12 +76,11 @@ class Discriminator(Part):
         models = {} if source_model is None else dict.fromkeys(self.plan.sources, source_model)
         own = {site: {"model": models.get(site, state["model"])} for site in self.plan.sites}
         for step in range(self.exchanges):
-            replies = server.ask(self.step, {self.name: state[self.name]}, None if step else own)
-            gradient = weighted_sum(replies, "gradient", [1.0] * len(replies))
-            adam_step(state, self.name, gradient, self.rate)
-        losses = stacked(replies, "losses").sum(dim=0)
+            sums = server.sum(self.step, {self.name: state[self.name]}, None if step else own)
+            adam_step(state, self.name, sums["gradient"], self.rate)
+        losses = sums["losses"]
         server.log(domain_loss=float(losses.mean()))
-        gap = (self.rows * stacked(replies, "means")).sum(dim=0)
+        gap = (self.rows * sums.each("means")).sum(dim=0)
         return {self.name: state[self.name], "gap": gap}, losses
 
     def term(self, inbox: Payload, invert: bool = False, reach: float = 0.5) -> Term:
@@ -104,9 +103,9 @@ class Discriminator(Part):
 
     @exchange(
         "step",
-        gradient=Carries("discriminator gradients", ("discriminator",)),
-        means=Carries("discriminator means", ("heads",)),
-        losses=Carries("losses", ("heads",)),
+        gradient=Total("discriminator gradients", ("discriminator",)),
+        means=PerSite("discriminator means", ("heads",)),
+        losses=Total("losses", ("heads",)),
     )
     def step(self, site: Site, inbox: Payload) -> Payload:
         device = site.network.device

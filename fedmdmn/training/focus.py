@@ -7,10 +7,10 @@ near neighbours' updates foretell that better than everyone's do, nearness is wo
 import torch
 from torch import Tensor
 
-from fedmdmn.core.exchange import Payload, stacked
 from fedmdmn.core.method import Server
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.state import Key
+from fedmdmn.core.sums import Sums
 from fedmdmn.training.agreement import rising
 
 SUMS = Key("focus sums")
@@ -58,11 +58,10 @@ class Focus:
     def start(self, server: Server) -> None:
         server[SUMS] = torch.zeros(2)
 
-    def add(self, server: Server, replies: dict[str, Payload], weights: Tensor) -> None:
+    def add(self, server: Server, sums: Sums, weights: Tensor) -> None:
         """Take in a round's unadapted updates."""
-        if len(replies) > 2:
-            at = [self.plan.index[site] for site in replies]
-            updates = stacked(replies, "update")
+        if len(at := sums.positions) > 2:
+            updates = sums.each("update")
             server[SUMS] += slope_sums(updates, weights[at][:, at], self.plan.shares()[at])
 
     def now(self, server: Server) -> float:

@@ -12,16 +12,18 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fedmdmn.core.exchange import Carries, Payload, exchange
+from fedmdmn.core.exchange import Payload, PerSite, Total, exchange
 from fedmdmn.core.method import Part, Server
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.site import Site, Source
+from fedmdmn.core.sums import Sums
 from fedmdmn.data.features import Index, Sparse
 from fedmdmn.models.network import Network
 
 _BLOCK_VALUES = 2**24
-_TOTAL = Carries("losses", (), torch.float64)
-_GRADIENT = Carries("summed gradients", ("free", "terms"), torch.float64)
+_MISFIT = Total("losses", (), torch.float64)
+_GRADIENT = Total("summed gradients", ("free", "terms"), torch.float64)
+_OWN_GRADIENT = PerSite("intercept gradients", ("free",), torch.float64)
 
 
 def _blocks(site: Site, index: Index, width: int) -> Iterator[Tensor]:
@@ -46,12 +48,10 @@ class Likelihood(Part):
         """With a leading row of zeros for an output that is held at zero."""
         return torch.cat([free.new_zeros(self.fixed, *free.shape[1:]), free])
 
-    def ask(
-        self, server: Server, handler: Any, shared: Tensor, offsets: Tensor
-    ) -> dict[str, Payload]:
+    def ask(self, server: Server, handler: Any, shared: Tensor, offsets: Tensor) -> Sums:
         """Run a handler at each source, whose intercept has its row of `offsets` added."""
         each = {site: {"offset": own} for site, own in zip(self.plan.sources, offsets, strict=True)}
-        return server.ask(handler, {"coefficients": shared}, each)
+        return server.sum(handler, {"coefficients": shared}, each)
 
     def _coefficients(self, inbox: Payload) -> Tensor:
         return self.whole(
@@ -94,33 +94,35 @@ class Likelihood(Part):
 
     @exchange(
         "means",
-        mean=Carries("site-level sums", ("inputs",), torch.float64),
-        square=Carries("site-level sums", (), torch.float64),
-        rows=Carries("site-level sums", (), torch.int64),
+        mean=PerSite("site-level sums", ("inputs",), torch.float64),
+        square=Total("site-level sums", (), torch.float64),
+        rows=PerSite("site-level sums", (), torch.int64),
     )
     def means(self, site: Site, inbox: Payload) -> Payload:
-        """The mean training row, and about the mean of a row's squared length."""
+        """The mean training row, and at a source about the rows' summed squared length."""
         count = len(site.training)
         mean = self._weighted_sums(site, torch.ones(count, 1, dtype=torch.float64))[0] / count
         some = site.features.take(site.sample(64)).double()
         return {
             "mean": mean,
-            "square": some.square().sum() / len(some),
+            "square": some.square().sum() / len(some) * count * (site.name in self.plan.sources),
             "rows": torch.tensor(count),
         }
 
-    @exchange("gradient", misfit=_TOTAL, gradient=_GRADIENT)
+    @exchange("gradient", misfit=_MISFIT, gradient=_GRADIENT, own_gradient=_OWN_GRADIENT)
     def gradient(self, site: Site, inbox: Payload) -> Payload:
         misfit, pull = self._misfit(site, site.training, self._outputs(site, site.training, inbox))
         pull = pull[:, self.fixed :]
         gradient = torch.cat([self._weighted_sums(site, pull), pull.sum(dim=0)[:, None]], dim=1)
-        return {"misfit": misfit, "gradient": gradient}
+        return {"misfit": misfit, "gradient": gradient, "own_gradient": gradient[:, -1]}
 
     @exchange(
         "hessian",
-        misfit=_TOTAL,
+        misfit=_MISFIT,
         gradient=_GRADIENT,
-        hessian=Carries("summed Hessians", ("free", "terms", "free", "terms"), torch.float64),
+        hessian=Total("summed Hessians", ("free", "terms", "free", "terms"), torch.float64),
+        own_gradient=_OWN_GRADIENT,
+        own_hessian=PerSite("intercept curvatures", ("free", "terms", "free"), torch.float64),
     )
     def hessian(self, site: Site, inbox: Payload) -> Payload:
         assert isinstance(site, Source)
@@ -130,9 +132,11 @@ class Likelihood(Part):
         outputs, free = x @ self._coefficients(inbox).T, slice(self.fixed, None)
         misfit, pull = self._misfit(site, site.training, outputs)
         hessian = self.plan.task.curvature(x, outputs, torch.from_numpy(site.y[site.training]))
-        return {"misfit": misfit, "gradient": pull.T[free] @ x, "hessian": hessian[free, :, free]}
+        gradient, hessian = pull.T[free] @ x, hessian[free, :, free]
+        own = {"own_gradient": gradient[:, -1], "own_hessian": hessian[..., -1]}
+        return {"misfit": misfit, "gradient": gradient, "hessian": hessian} | own
 
-    @exchange("validate", misfit=_TOTAL)
+    @exchange("validate", misfit=_MISFIT)
     def validate(self, site: Site, inbox: Payload) -> Payload:
         assert isinstance(site, Source)
         if not len(rows := site.validation):

@@ -1,18 +1,19 @@
 """A round's local steps at every site, and the sum of their updates."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
-from fedmdmn.core.exchange import LOSS, UPDATE, Payload, exchange, stacks, weighted_sum
-from fedmdmn.core.method import Part, Server
+from fedmdmn.core.exchange import TOTAL_LOSS, TOTAL_UPDATE, Handler, Payload, exchange
+from fedmdmn.core.method import Grouping, Server
 from fedmdmn.core.plan import Plan
-from fedmdmn.core.site import Site, Source
+from fedmdmn.core.site import Site
 from fedmdmn.core.state import MODEL
+from fedmdmn.core.sums import Sums
 from fedmdmn.models.network import Network
-from fedmdmn.training import absence, trainer
+from fedmdmn.training import absence, stacks, trainer
 from fedmdmn.training.trainer import Objective
 
 
@@ -30,31 +31,31 @@ class Pull:
     """What else, with a row for each site."""
 
 
-class LocalSteps(Part):
+class LocalSteps(Grouping):
     """`objective` runs at a site, once the round's model is loaded, on what the site was sent.
 
     That holds its `share` of the labelled loss and its `row` of the pull. The model is in the
-    message or else in the site's scratch space. If `stackable`, `objective` must also take what
-    several sources were sent, with a leading dimension.
+    message or else in the site's scratch space. Unless it has a `private` loss, `objective`
+    must also take what several sources were sent, with a leading dimension.
     """
 
     name = "steps"
     memory = "momentum"
     """Where a site keeps the optimiser's state. A second model needs a second place."""
+    private = False
+    """Whether its objective has a `private` loss."""
 
     def __init__(
         self,
         plan: Plan,
         network: Network,
         objective: Callable[[Site, Payload], Objective],
-        stackable: bool = True,
+        unsummed: Collection[str] = (),
     ) -> None:
         super().__init__(plan, network)
-        self.objective, self.stackable = objective, stackable
+        self.objective, self.unsummed = objective, unsummed
 
-    def descend(
-        self, server: Server, shares: Tensor, pull: Pull, **shared: Tensor
-    ) -> dict[str, Payload]:
+    def descend(self, server: Server, shares: Tensor, pull: Pull, **shared: Tensor) -> Sums:
         """Lower the labelled loss, divided among the sources by `shares`, plus the pull.
 
         A site descends its part of that divided by its weight, and its update is multiplied by
@@ -68,13 +69,17 @@ class LocalSteps(Part):
         own |= {key: value[here] for key, value in pull.each.items()}
         parts = zip(server.present, zip(*own.values(), strict=True), strict=True)
         each = {site: dict(zip(own, values, strict=True)) for site, values in parts}
-        replies = server.ask(self.train, pull.shared | shared, each)
+        weights = {
+            field: torch.zeros(len(here)).masked_scatter(here, values)
+            for field, values in (("update", weight), ("loss", shares))
+        }
+        sums = server.sum(self.train, pull.shared | shared, each, weights=weights)
 
-        update = weighted_sum(replies, "update", weight.tolist())
+        update = sums["update"]
         update[len(self.network.flat.parameters) :] /= weight.sum()  # statistics are averaged
         server[MODEL] += update
-        server.log(loss=float(weighted_sum(replies, "loss", shares.tolist())))
-        return replies
+        server.log(loss=float(sums["loss"]))
+        return sums
 
     def _begin(self, site: Site, inbox: Payload) -> tuple[Tensor, Objective]:
         model = (inbox if "model" in inbox else site.scratch)["model"]
@@ -82,13 +87,17 @@ class LocalSteps(Part):
         site.progress = float(inbox.get("progress", site.progress))
         return model, self.objective(site, inbox)
 
-    @exchange("train", update=UPDATE, loss=LOSS)
+    @exchange("train", update=TOTAL_UPDATE, loss=TOTAL_LOSS)
     def train(self, site: Site, inbox: Payload) -> Payload:
         return trainer.descend(site, *self._begin(site, inbox), key=self.memory)
 
-    @stacks(train)
-    def train_stacked(
-        self, sites: Sequence[Source], shared: Payload, own: Sequence[Payload]
+    def groups(self, handler: Handler, sites: Iterable[Site]) -> list[list[Site]]:
+        plain = getattr(handler, "__func__", None) is LocalSteps.train
+        return stacks.of(self.plan, sites) if plain and not self.private else []
+
+    def answer_group(
+        self, sites: Sequence[Site], shared: Payload, own: Sequence[Payload]
     ) -> list[Payload]:
         inbox = shared | {key: torch.stack([each[key] for each in own]) for key in own[0]}
-        return trainer.descend_stacked(sites, *self._begin(sites[0], inbox), key=self.memory)
+        with stacks.blamed(len(sites)):
+            return trainer.descend_stacked(sites, *self._begin(sites[0], inbox), key=self.memory)

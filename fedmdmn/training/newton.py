@@ -16,14 +16,18 @@ _TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True)
-class Sums:
-    """Each source's negative log-likelihood, gradient and Hessian, with sources leading."""
+class Derivatives:
+    """The sources' summed negative log-likelihood, and its derivatives."""
 
     misfit: Tensor
     gradient: Tensor
-    """(sources, outputs, terms)."""
+    """(outputs, terms)."""
     hessian: Tensor
-    """(sources, outputs, terms, outputs, terms)."""
+    """(outputs, terms, outputs, terms)."""
+    own_gradient: Tensor
+    """(sources, outputs): each source's part of the gradient, in its intercepts."""
+    own_hessian: Tensor
+    """(sources, outputs, terms, outputs): the same of the Hessian."""
 
 
 @dataclass(frozen=True)
@@ -57,22 +61,22 @@ class Free:
     noise: bool
 
 
-def _step(at: Solution, sums: Sums, total: Tensor) -> tuple[Solution, float, float]:
+def _step(at: Solution, sums: Derivatives) -> tuple[Solution, float, float]:
     """The minimum of the quadratic model, and the degrees of freedom of slopes and offsets.
 
-    `total` is the summed Hessian. Each offset touches one site, so they are eliminated first.
+    Each offset touches one site, so they are eliminated first.
     """
-    sites, outputs, terms = sums.gradient.shape
+    sites, (outputs, terms) = len(sums.own_gradient), sums.gradient.shape
     penalised = (
         torch.ones_like(at.coefficients).index_fill_(1, torch.tensor(terms - 1), 0).flatten()
     )
-    matrix = total + (at.ridge * penalised).diag()
-    pull = sums.gradient.sum(dim=0).flatten() + at.ridge * penalised * at.coefficients.flatten()
-    own = sums.hessian[:, :, -1, :, -1]
+    matrix = sums.hessian.reshape(outputs * terms, -1) + (at.ridge * penalised).diag()
+    pull = sums.gradient.flatten() + at.ridge * penalised * at.coefficients.flatten()
+    own = sums.own_hessian[:, :, -1]
     if with_offsets := at.offset_ridge < torch.inf:
-        cross = sums.hessian[..., -1].reshape(sites, -1, outputs)
+        cross = sums.own_hessian.reshape(sites, -1, outputs)
         inverse = torch.linalg.inv(own + at.offset_ridge * torch.eye(outputs))
-        own_pull = (sums.gradient[..., -1] + at.offset_ridge * at.offsets)[..., None]
+        own_pull = (sums.own_gradient + at.offset_ridge * at.offsets)[..., None]
         scaled = cross @ inverse
         matrix = matrix - torch.einsum("spo,sqo->pq", scaled, cross)
         pull = pull - (scaled @ own_pull).sum(dim=0)[:, 0]
@@ -96,15 +100,13 @@ def _step(at: Solution, sums: Sums, total: Tensor) -> tuple[Solution, float, flo
     return found, slope_freedom, offset_freedom
 
 
-def _tuned(at: Solution, sums: Sums, free: Free, rows: int, times: int) -> Solution:
+def _tuned(at: Solution, sums: Derivatives, free: Free, rows: int, times: int) -> Solution:
     """Newton's step, after moving the free penalties `times` towards their fixed point."""
-    size = at.coefficients.numel()
-    total = sums.hessian.sum(dim=0).reshape(size, size)
-    found, slopes, offsets = _step(at, sums, total)
+    found, slopes, offsets = _step(at, sums)
     for _ in range(times if any(vars(free).values()) else 0):
         if free.noise:
             left = max(rows - slopes - offsets - 1, 1)
-            at = replace(at, noise=max(2 * float(sums.misfit.sum()) / left, 1e-12), freedom=left)
+            at = replace(at, noise=max(2 * float(sums.misfit) / left, 1e-12), freedom=left)
         # One imagined slope of 0.3 keeps the penalty finite and above zero.
         if free.ridge:
             length = float(found.coefficients[:, :-1].square().sum())
@@ -112,17 +114,17 @@ def _tuned(at: Solution, sums: Sums, free: Free, rows: int, times: int) -> Solut
         if free.offsets:
             length = float(found.offsets.square().sum())
             at = replace(at, offset_ridge=at.noise * max(offsets, 1e-6) / (length + 1e-4))
-        found, slopes, offsets = _step(at, sums, total)
+        found, slopes, offsets = _step(at, sums)
     return found
 
 
 def _penalised(misfit: Tensor, at: Solution, by: Solution) -> float:
     offsets = by.offset_ridge * at.offsets.square().sum() if at.offsets.any() else 0
-    return float(misfit.sum() + (by.ridge * at.coefficients[:, :-1].square().sum() + offsets) / 2)
+    return float(misfit + (by.ridge * at.coefficients[:, :-1].square().sum() + offsets) / 2)
 
 
 def solve(
-    ask: Callable[[Tensor, Tensor], Sums], start: Solution, free: Free, rows: int
+    ask: Callable[[Tensor, Tensor], Derivatives], start: Solution, free: Free, rows: int
 ) -> Solution:
     """`ask` is one exchange, at given coefficients and offsets. `rows` is the sources' in all."""
     at, sums = start, ask(start.coefficients, start.offsets)
@@ -140,7 +142,7 @@ def solve(
             halfway = (at.coefficients + found.coefficients) / 2, (at.offsets + found.offsets) / 2
             found = replace(found, coefficients=halfway[0], offsets=halfway[1])
         moved = float((found.coefficients - at.coefficients).abs().max())
-        at, sums = replace(found, misfit=float(new.misfit.sum())), new
+        at, sums = replace(found, misfit=float(new.misfit)), new
         if abs(gain) < _TOLERANCE and exchanges > 3:
             # Where a column separates the classes, the gains end but the steps do not.
             return replace(at, settled=moved < 0.1)

@@ -15,8 +15,8 @@ RIDGES = (1e-3, 1e-4, 1e-5, 1e-6)
 """In units of the rows' summed squared distance from their mean; strongest first."""
 _STEPS_A_RIDGE, _STEPS_IF_GIVEN = 30, 300
 
-Gradients = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
-"""One exchange, at coefficients and offsets: each source's misfit, and its gradient."""
+Gradients = Callable[[Tensor, Tensor], tuple[Tensor, Tensor, Tensor]]
+"""One exchange, at coefficients and offsets: the misfit, its gradient, and each source's own."""
 
 
 def _minimised(ask: Gradients, at: Solution, centre: Tensor, unit: float, steps: int) -> Solution:
@@ -33,15 +33,15 @@ def _minimised(ask: Gradients, at: Solution, centre: Tensor, unit: float, steps:
 
     def penalised(values: Floats) -> tuple[float, Floats]:
         coefficients, offsets = unpacked(values)
-        misfit, gradient = ask(coefficients, offsets)
-        slopes, total = coefficients[:, :-1], gradient.sum(dim=0)
+        misfit, total, own = ask(coefficients, offsets)
+        slopes = coefficients[:, :-1]
         penalty = at.ridge * slopes.square().sum() + offset_ridge * offsets.square().sum()
         parts = (
             total[:, :-1] - total[:, -1:] * centre + at.ridge * slopes,
             unit * total[:, -1],
-            unit * (gradient[..., -1] + offset_ridge * offsets) * with_offsets,
+            unit * (own + offset_ridge * offsets) * with_offsets,
         )
-        return float(misfit.sum() + penalty / 2), torch.cat([p.flatten() for p in parts]).numpy()
+        return float(misfit + penalty / 2), torch.cat([p.flatten() for p in parts]).numpy()
 
     slopes = at.coefficients[:, :-1]
     first = slopes, (at.coefficients[:, -1] + slopes @ centre) / unit, at.offsets / unit

@@ -1,12 +1,16 @@
 """Gradients of many copies of a small network at once, each copy with a row of values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call, vmap
 
+from fedmdmn.core.plan import Plan
+from fedmdmn.core.site import Site, Source
+from fedmdmn.errors import RunError
 from fedmdmn.models.network import Network
 
 Loss = Callable[[Tensor, Tensor], Tensor]
@@ -15,6 +19,35 @@ Gradient = Callable[[Tensor, Loss], Tensor]
 """Of a loss on a batch (sites, rows, inputs). It has the shape of the values."""
 
 _PERCEPTRON = [nn.Flatten, nn.Identity, nn.Linear, nn.Identity, nn.ReLU, nn.Dropout, nn.Linear]
+FEWEST, MOST = 4, 64
+"""Sites in a stack. Fewer are quicker one by one, and more take too much memory."""
+
+
+def of(plan: Plan, sites: Iterable[Site]) -> list[list[Site]]:
+    """One process's sources that go at full pace, in as few even stacks as will do.
+
+    A plug-in's are not stacked, since it may have changed what a stack assumes.
+    """
+    if not plan.scenario.train.stacked or ":" in plan.scenario.method:
+        return []
+    count = -(-len(sites := list(sites)) // MOST)
+    dealt = (sites[i::count] for i in range(count))
+    stacks: list[list[Site]] = [
+        [site for site in stack if isinstance(site, Source) and site.pace == 1] for stack in dealt
+    ]
+    return [stack for stack in stacks if len(stack) >= FEWEST]
+
+
+@contextmanager
+def blamed(size: int) -> Iterator[None]:
+    """A stack cannot say whose fault an error was, so say how to find out."""
+    try:
+        yield
+    except Exception as error:
+        raise RunError(
+            f"{type(error).__name__}: {error}. It was stepped in a stack of {size} sites. To step "
+            "them one by one, remove train.stacked."
+        ) from error
 
 
 def gradient_of(network: Network, values: Tensor) -> Gradient:

@@ -74,14 +74,18 @@ def descend(site: Site, model: Tensor, objective: Objective, **how: Any) -> Payl
 
 
 def descend_stacked(
-    sites: Sequence[Source], model: Tensor, objective: Objective, key: str = "momentum"
+    sites: Sequence[Site], model: Tensor, objective: Objective, key: str = "momentum"
 ) -> list[Payload]:
     """What `descend` does at each of some small sources, as one batch of networks."""
     assert objective.private is None
     network, plan, term = sites[0].network, sites[0].plan, objective.term
     train, device = plan.scenario.train, network.device
     assert train.local_steps and train.batch_size
-    drawn = [(site, site.draw(train.local_steps * train.batch_size)) for site in sites]
+    drawn = [
+        (site, site.draw(train.local_steps * train.batch_size))
+        for site in sites
+        if isinstance(site, Source)
+    ]
     x = torch.stack([site.features.take(rows) for site, rows in drawn]).to(device)
     y = torch.from_numpy(np.stack([site.y[rows] for site, rows in drawn])).to(device)
 

@@ -10,6 +10,7 @@ from seams import SECRET
 import fedmdmn
 from fedmdmn import RunError, stamp
 from fedmdmn.engines.local import LocalTransport
+from fedmdmn.server.channel import Caller
 from fedmdmn.studies import trials
 
 
@@ -47,8 +48,10 @@ def test_a_permission_lets_out_its_own_kind_alone(tmp_path, keys, sender, needed
 
 
 def test_a_site_refuses_rows_even_if_the_server_asks(tmp_path, keys, monkeypatch):
-    monkeypatch.setattr("fedmdmn.server.rounds.forbidden", lambda handler: None)
-    with pytest.raises(RunError, match="it failed: its x is per-row data"):
+    monkeypatch.setattr(
+        "fedmdmn.server.rounds.Caller", lambda when="", fit=0, plan=None: Caller(when, fit)
+    )
+    with pytest.raises(RunError, match="its x is per-row data"):
         run(keys | {"method": "seams:Rows", "allow": ["row-features"]}, tmp_path / "run")
 
 
@@ -57,7 +60,8 @@ def test_a_sites_state_is_in_no_message_and_no_file_of_the_server(tmp_path, keys
 
     def watched(*arguments):
         replies = deliver(*arguments)
-        sent.extend(t.numpy().tobytes() for r in replies.values() for t in r.tensors.values())
+        answers = (answer for call in replies for answer in call.values())
+        sent.extend(t.numpy().tobytes() for answer in answers for t in answer.tensors.values())
         return replies
 
     def holders():
@@ -102,3 +106,25 @@ def test_compare_does_not_reuse_the_runs_of_other_code(tmp_path, keys, monkeypat
             file.write("EDITED = True")
         assert folder() != before
     assert folder() == before
+
+
+def test_a_total_gives_what_adding_up_replies_does(tmp_path, keys):
+    run(keys, tmp_path / "asked")
+    run(keys | {"method": "seams:Totalled"}, tmp_path / "summed")
+    assert outputs(tmp_path / "summed") == outputs(tmp_path / "asked")
+
+
+@pytest.mark.parametrize(
+    ("name", "mistake"),
+    [
+        ("UnknownSize", r'size "width" to the field x of send.*self.sizes\["width"\]'),
+        ("ForgetsTheModel", r"""in train, it reads inbox\["model"\], but was sent only \['modl'"""),
+        ("UnknownSite", 'it asks "zurich", which is no site. Sites: a, b, t'),
+        ("Unmarked", "run start, which is not marked @exchange"),
+        ("UnsetState", "round 1: KeyError: 'velocity' .*seams.py, line"),
+        ("PeeksAtATotal", "each site's update, a Total. Use server.sum"),
+    ],
+)
+def test_a_plug_ins_mistake_is_named(tmp_path, keys, name, mistake):
+    with pytest.raises((RunError, fedmdmn.UserError), match=f'"seams:{name}".*{mistake}'):
+        run(keys | {"method": f"seams:{name}"}, tmp_path / "run")

@@ -1,15 +1,18 @@
 import pytest
 import torch
 
+from fedmdmn.clients.gate import let_out
 from fedmdmn.clients.node import Node
+from fedmdmn.core.exchange import PerSite, exchange
 from fedmdmn.engines.local import LocalTransport
-from fedmdmn.protocol.transport import Request
+from fedmdmn.protocol.transport import Call
 
 
-def delivered(monkeypatch, answer, shared):
-    monkeypatch.setattr(Node, "answer", answer)
-    request = Request(["a", "b"], {"exchange": "any", "pair": (1, 2)}, shared, {})
-    return LocalTransport([{"site": "a"}, {"site": "b"}]).deliver(request, 60)
+def delivered(monkeypatch, answer, shared, dtype=torch.float32):
+    handler = exchange(update=PerSite("any", (2,), dtype))(answer)
+    monkeypatch.setattr(Node, "answer", lambda *given: let_out(handler, answer(*given), None))
+    call = Call(["a", "b"], {"exchange": "any", "pair": (1, 2)}, shared, {})
+    return LocalTransport([{"site": "a"}, {"site": "b"}]).deliver([call], 60)[0]
 
 
 def test_neither_end_can_change_what_the_other_holds(monkeypatch):
@@ -17,7 +20,7 @@ def test_neither_end_can_change_what_the_other_holds(monkeypatch):
 
     def answer(node, note, inbox):
         kept.append(inbox["model"].add_(note["pair"].pop()))
-        return {}, {"update": kept[-1]}
+        return {"update": kept[-1]}
 
     replies = delivered(monkeypatch, answer, {"model": sent})
     kept[0].zero_()
@@ -27,5 +30,5 @@ def test_neither_end_can_change_what_the_other_holds(monkeypatch):
 
 @pytest.mark.parametrize("dtype", [torch.int32, torch.float16])
 def test_a_tensor_that_no_wire_would_carry_is_refused(monkeypatch, dtype):
-    replies = delivered(monkeypatch, lambda *_: ({}, {"x": torch.ones(1, dtype=dtype)}), {})
-    assert f"type {dtype} cannot be sent" in replies["a"].reason
+    replies = delivered(monkeypatch, lambda *_: {"update": torch.ones(2, dtype=dtype)}, {}, dtype)
+    assert f"type {dtype}, which cannot be sent" in replies["a"].reason

@@ -58,7 +58,7 @@ def test_all_state_is_in_the_context_and_the_checkpoint(tmp_path, method):
     crash_after(4, keys, tmp_path / "resumed")
     resumed = run(keys, tmp_path / "resumed", resume=True)
     assert outputs(tmp_path / "resumed") == outputs(tmp_path / "whole")
-    varying = dict.fromkeys(("folder", "seconds", "sent"))
+    varying = dict.fromkeys(("folder", "seconds", "sent", "exchanges"))
     assert resumed | varying == whole | varying
 
     deploy(tmp_path, keys | {"sites": ["a", "b", "t"]}, nodes_of(tmp_path, "abt", keys["allow"]))

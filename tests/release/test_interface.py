@@ -18,11 +18,8 @@ NAMES = {
     "validate",
     "fedmdmn.data.reader": "MAX_SITES MAX_FEATURES MAX_CLASSES Json Task DataSpec Rows Summary "
     "Inputs SpecT Reader Features Notice Settings",
-    "fedmdmn.methods.base": "Payload Handler Carries UPDATE LOSS CLASS_COUNTS exchange stacks "
-    "Server Part Options Method stacked weighted_sum handler_name handlers Notice Plan Site "
-    "Network Settings validate",
-    "fedmdmn.methods.site": "Site Source label_loss augment Features Index Plan Flat "
-    "Network in_chunks",
+    "fedmdmn.methods.base": "Carries UPDATE LOSS exchange Part Method stacked weighted_sum Notice",
+    "fedmdmn.methods.site": "Site Source label_loss",
 }
 SHARED = "overrides engine progress report"
 ARGUMENTS = {

@@ -6,13 +6,11 @@ from pathlib import Path
 
 import pytest
 import yaml
-from deployment import Nodes, deploy, key_pair, nodes_of
+from deployment import Nodes, deploy, first_note, key_pair, nodes_of
 from federations import run, scenario, write_sites
 
 import fedmdmn
 from fedmdmn import RunError, UserError
-from fedmdmn.clients.deployed import DeployedNode
-from fedmdmn.protocol import wire
 
 pytestmark = pytest.mark.usefixtures("brief_survey")
 
@@ -68,7 +66,7 @@ def test_a_failed_run_is_resumed_by_new_nodes(tmp_path, keys, nodes, monkeypatch
     keys["engine"]["checkpoint_seconds"] = 0
     run(keys, tmp_path / "simulated")
     with monkeypatch.context() as patch, pytest.raises(RunError, match=r"ZeroDivisionError\. Its"):
-        patch.setattr(DeployedNode, "_validate", lambda *_: 1 / 0)
+        patch.setattr("fedmdmn.clients.scoring._thinned", lambda *_: 1 / 0)
         deploy(tmp_path, keys, nodes)
     deploy(tmp_path, keys, nodes, resume=True)
     models = {(tmp_path / f / "model.safetensors").read_bytes() for f in ("run", "simulated")}
@@ -153,7 +151,7 @@ class Failing(Nodes):
     returns, deaths = 0, 1
 
     def deliver(self, messages, timeout):
-        note = wire.note_of(messages[0].content)
+        note = first_note(messages)
         if not (self.deaths and note.get("round") == 2 and "turn" in note):
             return super().deliver(messages, timeout)
         del self.online[11]
@@ -187,7 +185,7 @@ def test_a_site_that_dies_is_named_and_rejoins_with_its_own_state(tmp_path, keys
 def test_a_site_with_another_fedmdmn_is_named(
     tmp_path, keys, nodes, monkeypatch, name, value, message
 ):
-    monkeypatch.setattr(f"fedmdmn.clients.deployed.{name}", lambda *_: value)
+    monkeypatch.setattr(f"fedmdmn.clients.enrolling.{name}", lambda *_: value)
     with pytest.raises(UserError, match=f'site "." has {message}'):
         deploy(tmp_path, keys, nodes)
 
@@ -202,9 +200,9 @@ def test_a_site_that_lacks_the_plug_in_or_has_another_is_named(
 
     class Apart(Nodes):
         def deliver(self, messages, timeout):
-            if wire.note_of(messages[0].content)["exchange"] == "prepare" and theirs:
+            if first_note(messages)["exchange"] == "prepare" and theirs:
                 file.write_text(file.read_text() + theirs)
-            elif wire.note_of(messages[0].content)["exchange"] == "prepare":
+            elif first_note(messages)["exchange"] == "prepare":
                 monkeypatch.setitem(sys.modules, file.stem, None)
             return super().deliver(messages, timeout)
 

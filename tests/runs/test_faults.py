@@ -136,11 +136,12 @@ def test_a_malformed_reply_is_refused_by_site_name(
 ):
     deliver = LocalTransport.deliver
 
-    def spoilt(self, request, timeout):
-        replies = deliver(self, request, timeout)
-        if request.note["exchange"] == exchange:
-            text = json.dumps(spoil(json.loads(replies[site].text)))
-            replies[site] = Answer(text, replies[site].tensors)
+    def spoilt(self, calls, timeout):
+        replies = deliver(self, calls, timeout)
+        for call, own in zip(calls, replies, strict=True):
+            if call.note["exchange"] == exchange:
+                text = json.dumps(spoil(json.loads(own[site].text)))
+                own[site] = Answer(text, own[site].tensors)
         return replies
 
     monkeypatch.setattr(LocalTransport, "deliver", spoilt)

@@ -52,7 +52,7 @@ def replies_of(keys, out, monkeypatch):
 
     def watched(*arguments):
         replies = deliver(*arguments)
-        for reply in replies.values():
+        for reply in (reply for call in replies for reply in call.values()):
             arrays = {key: tensor.nbytes for key, tensor in reply.tensors.items()}
             text = reply.text
             assert len(text) < 2000
@@ -161,7 +161,7 @@ def test_a_silent_site_fails_the_run(tmp_path, keys, monkeypatch):
     deliver = LocalTransport.deliver
 
     def all_but_one(*arguments):
-        return {site: reply for site, reply in deliver(*arguments).items() if site != "t"}
+        return [{s: r for s, r in call.items() if s != "t"} for call in deliver(*arguments)]
 
     monkeypatch.setattr(LocalTransport, "deliver", all_but_one)
     with pytest.raises(RunError, match="no answer from t within"):

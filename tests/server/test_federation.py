@@ -1,9 +1,11 @@
 from collections import Counter
 
+import pytest
 from federations import run, scenario, write_sites
 from safetensors.torch import load_file
 
 from fedmdmn.data.arrays.reader import ArraysReader
+from fedmdmn.engines.local import LocalTransport
 from fedmdmn.engines.simulation import simulate
 from fedmdmn.runs.resolve import resolve
 from fedmdmn.server.federation import Federation
@@ -11,23 +13,35 @@ from fedmdmn.server.federation import Federation
 FITS = [("mdmn-plus", "a", "bct", 0), ("fada", "t", "abc", 1), ("mdmn", "b", "at", 2)]
 
 
-def test_three_fits_read_the_data_once_and_equal_three_runs_bit_for_bit(tmp_path, monkeypatch):
+@pytest.mark.parametrize("room", [2**29, 1], ids=["at once", "one at a time"])
+def test_three_fits_read_the_data_once_and_equal_three_runs_bit_for_bit(
+    tmp_path, monkeypatch, room
+):
+    monkeypatch.setattr("fedmdmn.server.room.MOST_BYTES", room)
     data = write_sites(tmp_path / "sites", {"a": 40, "b": 30, "c": 50, "t": 30})
     keys = scenario(data, harm=[{"site": "c", "kind": "label-noise", "strength": 0.2}])
     resolved, reads, read = resolve(keys), Counter(), ArraysReader.read
+    held, deliver = [], LocalTransport.deliver
 
     def work(channel):
         federation = Federation(channel, resolved.scenario)
-        fits = [
-            federation.fit(method, targets=[target], sources=list(sources), seed=seed)
+        fits = federation.fit_all(
+            {"method": method, "targets": [target], "sources": list(sources), "seed": seed}
             for method, target, sources, seed in FITS
-        ]
-        return [(fitted.model, federation.score(fitted, fitted.plan.sites)) for fitted in fits]
+        )
+        return [(fit.model, fit.score(fit.plan.sites)) for fit in fits]
+
+    def counted(self, calls, timeout):
+        replies = deliver(self, calls, timeout)
+        held.append(len(self._nodes["a"].fits))
+        return replies
 
     with monkeypatch.context() as patch:
         patch.setattr(ArraysReader, "read", lambda self, s: reads.update(s) or read(self, s))
+        patch.setattr(LocalTransport, "deliver", counted)
         found = simulate("local", resolved.scenario, resolved.sites, None, work)
     assert reads == dict.fromkeys("abct", 1)
+    assert max(held) == (1 if room == 1 else 3)
 
     for (method, target, sources, seed), (model, scores) in zip(FITS, found, strict=True):
         roles = {"targets": [target], "exclude": list(set("abct") - {target, *sources})}
@@ -37,3 +51,16 @@ def test_three_fits_read_the_data_once_and_equal_three_runs_bit_for_bit(tmp_path
         assert all(stored[name].equal(model.shared[name]) for name in stored)
         assert scores[target].items() <= alone["targets"][target].items()
         assert {site: scores[site] for site in sources} == alone["sources"]
+
+
+@pytest.mark.parametrize("sources", [3, 14])
+def test_linear_with_its_survey_and_forecast_takes_few_exchanges(tmp_path, monkeypatch, sources):
+    rows = {f"s{i}": 40 for i in range(sources)} | {"t": 40}
+    keys = scenario(write_sites(tmp_path / "sites", rows, target="absent"), method="linear")
+    trips, deliver = [], LocalTransport.deliver
+    monkeypatch.setattr(
+        LocalTransport, "deliver", lambda *given: trips.append(1) or deliver(*given)
+    )
+    result = run(keys | {"engine": {"checkpoint_seconds": 1e6}}, tmp_path / "run")
+    assert len(result["rehearsals"]) == sources
+    assert result["exchanges"] == len(trips) <= 50

@@ -24,6 +24,7 @@ from flwr.supercore.primitives.asymmetric import public_key_to_bytes
 
 from fedmdmn.apps import client_app
 from fedmdmn.engines.grid import PinnedGrid
+from fedmdmn.protocol import wire
 from fedmdmn.runs.deployment import coordinate
 
 
@@ -70,6 +71,10 @@ class Nodes(PinnedGrid):
                 reply = client_app()(message_from_proto(message_to_proto(message)), context)
             replies.append(message_from_proto(message_to_proto(reply)))
         return replies[::-1]
+
+
+def first_note(messages):
+    return next(iter(wire.calls_in({"": messages[0]}).values())).note
 
 
 def nodes_of(folder, sites, allow=()):

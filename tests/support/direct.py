@@ -4,13 +4,14 @@ import numpy as np
 import torch
 
 from fedmdmn.core.defaults import with_defaults
-from fedmdmn.core.exchange import handler_name
+from fedmdmn.core.exchange import Declared, handler_name
 from fedmdmn.core.method import handlers
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.site import Site, Source
 from fedmdmn.data.features import Dense
 from fedmdmn.data.reader import Inputs
 from fedmdmn.scenario import Scenario
+from fedmdmn.server.aggregate import add_up
 from fedmdmn.tasks.task import Labels
 
 
@@ -47,13 +48,17 @@ class Direct:
         (self.framework if key.framework else self.state)[key.name] = value
 
     def ask(self, handler, shared, each=None, sites=None):
-        replies = {}
-        for name in sites or each or self.sites:
+        replies, asked = {}, set(each or self.sites if sites is None else sites)
+        for name in (name for name in self.present if name in asked):
             self.sites[name].progress = self.progress
             inbox = {k: v.clone() for k, v in (shared | (each or {}).get(name, {})).items()}
             reply = self.handlers[name][handler_name(handler)](self.sites[name], inbox)
             replies[name] = {key: torch.as_tensor(v).detach() for key, v in reply.items()}
         return replies
+
+    def sum(self, handler, shared, each=None, sites=None, weights=None):
+        replies = self.ask(handler, shared, each, sites)
+        return add_up(self.plan, Declared.by(handler), replies, weights)
 
     def log(self, **metrics):
         self.metrics.update(metrics)

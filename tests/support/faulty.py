@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from fedmdmn.core.exchange import LOSS, UPDATE, Carries, exchange
+from fedmdmn.core.exchange import LOSS, Carries, Total, exchange
 from fedmdmn.data.arrays.reader import ArraysReader
 from fedmdmn.engines.simulation import simulate
 from fedmdmn.errors import RunError
@@ -17,9 +17,15 @@ from fedmdmn.server.federation import Federation
 
 
 class Faulty(FedAvg):
-    @exchange(update=UPDATE, loss=LOSS)
+    def round(self, server):
+        shared, shares = {"model": server.state["model"]}, self.shares()
+        server.state["model"] += server.sum(self.train, shared, None, self.plan.sources, shares)[
+            "update"
+        ]
+
+    @exchange(update=Total("model updates", ("model",)), loss=LOSS)
     def train(self, site, inbox):
-        reply = super().train(site, inbox)
+        reply = self.steps.train(site, inbox)
         return self.spoil(reply) if site.name == "b" and site.progress else reply
 
 
@@ -109,7 +115,7 @@ def hang_then_die(file):
         federation = Federation(channel, scenario)
         if not hung:
             try:
-                federation.fit("faulty:Hangs", on_round=hurry)
+                federation.begin(federation.enrol("faulty:Hangs")).train(hurry)
             except RunError as error:
                 hung.append(error)
         channel.timeout = 600

@@ -6,6 +6,7 @@ from torch import nn
 
 from fedmdmn.data.reader import DataSpec, Inputs, Reader, Rows, Summary
 from fedmdmn.methods.base import (
+    DISTANCES,
     LOSS,
     UPDATE,
     Carries,
@@ -44,7 +45,7 @@ class Pull(Method[PullOptions]):
 
     def start(self, server):
         server.state["shares"] = self.plan.shares() ** 2
-        server.record(farthest=float(server.state["distances"].max()))
+        server.record(farthest=float(server[DISTANCES].max()))
         server.warn(Notice(self.plan.targets[0], "own", "A plug-in's warning."))
 
     def round(self, server):

@@ -2,7 +2,7 @@
 
 import torch
 
-from fedmdmn.methods.base import LOSS, UPDATE, Carries, Method, exchange, weighted_sum
+from fedmdmn.methods.base import LOSS, UPDATE, Carries, Method, Total, exchange, weighted_sum
 from fedmdmn.methods.site import label_loss
 from fedmdmn.scenario import Settings
 
@@ -71,3 +71,48 @@ def sender(carries, value):
 Rows = sender(Carries("rows", ("rows", "rows")), lambda site, x: x)
 Disguised = sender(Carries("row features", ("rows", "columns")), lambda site, x: x)
 Features = sender(Carries("codes", ("rows", "features")), lambda site, x: site.network.encode(x))
+
+
+class UnknownSize(Plain):
+    @exchange(x=Carries("means", ("width",)))
+    def send(self, site, inbox):
+        return {}
+
+
+class ForgetsTheModel(Plain):
+    def round(self, server):
+        server.ask(self.train, {"modl": server.state["model"]}, sites=["a"])
+
+
+class UnknownSite(Plain):
+    def round(self, server):
+        server.ask(self.train, {"model": server.state["model"]}, sites=["a", "zurich"])
+
+
+class Unmarked(Plain):
+    def round(self, server):
+        server.ask(self.start, {})
+
+
+class UnsetState(Plain):
+    def round(self, server):
+        server.state["velocity"] += 1
+
+
+class Totalled(Plain):
+    """`Plain`, with a total where that adds up replies."""
+
+    def round(self, server):
+        model, halves = server.state["model"], torch.tensor([0.5, 0.5, 0])
+        sums = server.sum(self.train, {"model": model}, sites=self.plan.sources, weights=halves)
+        assert list(sums.replies["a"]) == ["loss"]
+        model += sums["update"]
+        server.log(visits=float(sums.each("loss")[0]))
+
+    @exchange(update=Total("model updates", ("model",)), loss=LOSS)
+    def train(self, site, inbox):
+        return super().train(site, inbox)
+
+
+class PeeksAtATotal(Totalled):
+    round = Plain.round

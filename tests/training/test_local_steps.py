@@ -13,7 +13,7 @@ from fedmdmn.training.trainer import Objective
 def test_a_site_descends_its_part_over_its_weight_and_its_update_counts_by_that_weight():
     server, sent = ByHand(Mdmn, "abt", keys={"model": {"width": 2, "batch_norm": True}}), {}
 
-    def ask(handler, shared, each):
+    def ask(handler, shared, each, sites):
         sent.update(each)
         return {
             site: {"update": torch.full_like(server.state["model"], v), "loss": torch.tensor(v)}

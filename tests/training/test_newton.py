@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from fedmdmn.training import newton, quasi_newton
-from fedmdmn.training.newton import Free, Solution, Sums
+from fedmdmn.training.newton import Derivatives, Free, Solution
 
 SITES, ROWS, SLOPES = 6, 10, 4
 RANDOM = np.random.default_rng(0)
@@ -22,12 +22,14 @@ FIXED = Free(ridge=False, offsets=False, noise=False)
 def ask(coefficients, offsets):
     x, y = torch.tensor(X).view(SITES, ROWS, -1), torch.tensor(Y).view(SITES, ROWS)
     error = x @ coefficients[0] + offsets - y
-    return Sums(error.square().sum(dim=1) / 2, error[:, None] @ x, (x.mT @ x)[:, None, :, None])
+    gradient, hessian = error[:, None] @ x, (x.mT @ x)[:, None, :, None]
+    totals = error.square().sum() / 2, gradient.sum(dim=0), hessian.sum(dim=0)
+    return Derivatives(*totals, gradient[..., -1], hessian[..., -1])
 
 
 def gradients(coefficients, offsets):
     sums = ask(coefficients, offsets)
-    return sums.misfit, sums.gradient
+    return sums.misfit, sums.gradient, sums.own_gradient
 
 
 def pooled(at):
@@ -76,7 +78,8 @@ def test_a_step_that_overshoots_is_halved():
         logit = coefficients[0, 0]
         p = logit.sigmoid()
         parts = 4 * torch.logaddexp(logit, 0 * logit) - 3 * logit, 4 * p - 3, 4 * p * (1 - p)
-        return Sums(*(part.view([1] * n) for part, n in zip(parts, (1, 3, 5), strict=True)))
+        shaped = zip(parts + parts[1:], (0, 2, 4, 2, 4), strict=True)
+        return Derivatives(*(part.view([1] * n) for part, n in shaped))
 
     start = Solution(torch.tensor([[-5.0]]).double(), torch.zeros(1, 1), 0.0, torch.inf)
     found = newton.solve(logistic, start, FIXED, 4)

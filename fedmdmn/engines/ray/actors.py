@@ -7,17 +7,18 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
-from flwr.app import Message
+from flwr.app import Context, Message, RecordDict
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from fedmdmn.clients.app import SiteApp, answer_all
 from fedmdmn.clients.node import NodeConfig
 from fedmdmn.engines.grid import PinnedGrid, WorkerLost
 from fedmdmn.engines.ray.cluster import settle_in, worker_options
-from fedmdmn.engines.ray.host import Host
 from fedmdmn.engines.ray.machines import check_releases
 from fedmdmn.engines.ray.placement import Seat, place
 from fedmdmn.errors import listing
 from fedmdmn.names import fold
+from fedmdmn.protocol.flower_private import RUN_ID
 
 NodeConfigs = Mapping[int, NodeConfig]
 GRACE = 120
@@ -28,12 +29,17 @@ class _Worker:
     def __init__(self, configs: NodeConfigs, settings: dict[str, Any]) -> None:
         settle_in(settings)
         torch.set_num_threads(1)
-        self._host = Host(configs)
+        app = SiteApp()
+        self._nodes = {
+            node: app.node(Context(RUN_ID, node, dict(config), RecordDict(), {}))
+            for node, config in configs.items()
+        }
         gc.freeze()  # or each full collection walks all that PyTorch and Flower imported
 
     def deliver(self, messages: bytes, timeout: float | None) -> bytes:
         """Pickled here, since Ray's own pickler calls back into Python for every object."""
-        return pickle.dumps(self._host.deliver(pickle.loads(messages), timeout))
+        asked = [(each, self._nodes[each.metadata.dst_node_id]) for each in pickle.loads(messages)]
+        return pickle.dumps(answer_all(asked, timeout))
 
 
 def _named(seats: list[Seat]) -> dict[str, str]:

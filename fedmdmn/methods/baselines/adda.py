@@ -7,7 +7,7 @@ off as the frozen one's.
 import torch
 from pydantic import Field
 
-from fedmdmn.core.exchange import UPDATE, Payload, exchange, stacked
+from fedmdmn.core.exchange import TOTAL_UPDATE, Payload, exchange
 from fedmdmn.core.method import Method, Server
 from fedmdmn.core.optimisers import ramp
 from fedmdmn.core.plan import Plan
@@ -51,10 +51,10 @@ class Adda(Method[AddaOptions]):
         progress = (server.round - self.first_rounds) / (self.plan.rounds - self.first_rounds)
         shared["row"] = torch.tensor([-self.weight * ramp(progress)])
         shared["progress"] = torch.tensor(progress)
-        replies = server.ask(self.fool, shared, sites=self.plan.targets)
-        state["model"] += stacked(replies, "update").mean(dim=0)
+        sums = server.sum(self.fool, shared, sites=self.plan.targets)
+        state["model"] += sums["update"] / len(self.plan.targets)
 
-    @exchange("fool", update=UPDATE)
+    @exchange("fool", update=TOTAL_UPDATE)
     def fool(self, site: Site, inbox: Payload) -> Payload:
         network, model = site.network, site.scratch["model"]
         site.progress = float(inbox["progress"])

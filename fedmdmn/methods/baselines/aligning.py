@@ -9,6 +9,7 @@ from fedmdmn.core.exchange import Payload
 from fedmdmn.core.method import Method, Options, Server
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.site import Site
+from fedmdmn.core.sums import Sums
 from fedmdmn.models.network import Network
 from fedmdmn.training.local_steps import LocalSteps, Pull
 from fedmdmn.training.trainer import Objective, Term
@@ -16,7 +17,7 @@ from fedmdmn.training.trainer import Objective, Term
 
 def sides(plan: Plan) -> Tensor:
     """The sources as one against the targets as one: signed weights, (sites, 1)."""
-    return (plan.shares() - plan.is_target() / len(plan.targets))[:, None]
+    return (plan.shares() - plan.target_shares())[:, None]
 
 
 def pairs(plan: Plan) -> Tensor:
@@ -30,7 +31,7 @@ class Aligning(Method[Options]):
 
     def __init__(self, plan: Plan, network: Network) -> None:
         super().__init__(plan, network)
-        self.steps = LocalSteps(plan, network, self.objective, self.stackable)
+        self.steps = LocalSteps(plan, network, self.objective)
 
     @abstractmethod
     def term(self, site: Site, inbox: Payload) -> Term:
@@ -42,7 +43,7 @@ class Aligning(Method[Options]):
 
     def descend(
         self, server: Server, shares: Tensor, rows: Tensor, strength: float, shared: Payload
-    ) -> dict[str, Payload]:
+    ) -> Sums:
         """Take the local steps from the model in each site's scratch space, and combine them."""
         return self.steps.descend(
             server, shares, Pull(strength * rows, rows.abs().sum(dim=1), shared)

@@ -7,11 +7,12 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from fedmdmn.core.exchange import Carries, Payload, exchange, stacked
+from fedmdmn.core.exchange import Payload, PerSite, Total, exchange
 from fedmdmn.core.method import Server
 from fedmdmn.core.optimisers import ramp
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.site import Site
+from fedmdmn.core.sums import stacked
 from fedmdmn.methods.baselines.aligning import Aligning, sides
 from fedmdmn.models.network import Network
 from fedmdmn.scenario import Settings
@@ -56,8 +57,8 @@ class Dan(Aligning[DanOptions]):
         spread = max(2 * float(mix @ (stacked(replies, "variance") + between)), 1e-8)
 
         frequencies = draw_frequencies(self.network.features, spread, FREQUENCIES_A_KERNEL)
-        replies = server.ask(self.embed, {"frequencies": frequencies})
-        difference = rows[:, 0] @ stacked(replies, "embedding")
+        sums = server.sum(self.embed, {"frequencies": frequencies}, weights=rows[:, 0])
+        difference = sums["embedding"]
         server.log(domain_loss=float(difference @ difference))
         strength = self.options.weight * ramp(server.progress)
         self.descend(server, self.plan.shares(), rows, strength, {"difference": difference})
@@ -77,13 +78,13 @@ class Dan(Aligning[DanOptions]):
         return term
 
     @exchange(
-        "probe", mean=Carries("feature moments", ("features",)), variance=Carries("feature moments")
+        "probe", mean=PerSite("feature moments", ("features",)), variance=PerSite("feature moments")
     )
     def probe(self, site: Site, inbox: Payload) -> Payload:
         z = cache_probe(site, inbox["model"])
         return {"mean": z.mean(dim=0), "variance": z.var(dim=0, correction=0).sum()}
 
-    @exchange("embed", embedding=Carries("mean embeddings", ("embedding",)))
+    @exchange("embed", embedding=Total("mean embeddings", ("embedding",)))
     def embed(self, site: Site, inbox: Payload) -> Payload:
         site.scratch["frequencies"] = inbox["frequencies"]
         return {"embedding": mean_embedding(site.scratch["probe"].cpu(), inbox["frequencies"])}

@@ -8,7 +8,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from fedmdmn.core.exchange import LOSS, UPDATE, Carries, Payload, exchange, weighted_sum
+from fedmdmn.core.exchange import TOTAL_LOSS, TOTAL_UPDATE, Payload, Total, exchange
 from fedmdmn.core.method import Method, Server
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.site import Site, Source
@@ -32,7 +32,7 @@ class Fact(Method[FactOptions]):
 
     def __init__(self, plan: Plan, network: Network) -> None:
         super().__init__(plan, network)
-        self.supervised = Supervised(plan, network)
+        self.supervised = Supervised(plan, network, unsummed=("update",))
         authors = 1 / plan.labels.outputs  # they take the mean over classes, not the sum
         usual = {"vector": 3.0, "counts": authors}.get(plan.inputs.modality, 0.3)
         self.weight = usual if self.options.weight is None else self.options.weight
@@ -49,28 +49,26 @@ class Fact(Method[FactOptions]):
 
     def round(self, server: Server) -> None:
         model, index, groups = server.state["model"], self.plan.index, self.groups()
-        replies = self.supervised.ask(server, [s for s in index if s in groups[0] + groups[1]])
+        sites = [site for site in index if site in groups[0] + groups[1]]
         shares = self.plan.shares() if self.options.all_sources else torch.ones(len(index))
-        shares = shares / shares[[index[site] for site in replies]].sum()
-        own = {site: (model + reply["update"])[self.where] for site, reply in replies.items()}
-        model += self.supervised.average(server, replies, shares)
+        shares = shares * self.plan.among(sites) / shares[self.plan.among(sites)].sum()
+        before, sums = model.clone(), self.supervised.average(server, shares)
+        own = {site: (before + r["update"])[self.where] for site, r in sums.replies.items()}
 
         predictors, sizes = [], []
         for group in groups:
             each = {site: {"predictor": own[site]} for site in group}
-            refitted = server.ask(self.refit, {"model": model}, each)
-            weights = shares[[index[site] for site in refitted]]
-            sizes.append(weights.sum())
-            predictors.append(weighted_sum(refitted, "predictor", (weights / sizes[-1]).tolist()))
+            sizes.append(shares[self.plan.among(group)].sum())
+            sums = server.sum(self.refit, {"model": model}, each, weights=shares / sizes[-1])
+            predictors.append(sums["predictor"])
 
         shared = {"model": model, "predictors": torch.stack(predictors)}
-        replies = server.ask(self.agree, shared, sites=self.plan.targets)
-        equal = [1 / len(replies)] * len(replies)
-        model += weighted_sum(replies, "update", equal)
+        sums = server.sum(self.agree, shared, None, self.plan.targets, self.plan.target_shares())
+        model += sums["update"]
         model[self.where] = predictors[0].lerp(predictors[1], sizes[1] / sum(sizes))
-        server.log(domain_loss=float(weighted_sum(replies, "loss", equal)))
+        server.log(domain_loss=float(sums["loss"]))
 
-    @exchange("refit", predictor=Carries("model updates", ("predictor",)))
+    @exchange("refit", predictor=Total("model updates", ("predictor",)))
     def refit(self, site: Site, inbox: Payload) -> Payload:
         """Fit this source's predictor to the averaged encoder."""
         assert isinstance(site, Source)
@@ -86,7 +84,7 @@ class Fact(Method[FactOptions]):
         site.descend(loss, key="refit", only=self.in_predictor)
         return {"predictor": network.flat.copy()[self.where]}
 
-    @exchange("agree", update=UPDATE, loss=LOSS)
+    @exchange("agree", update=TOTAL_UPDATE, loss=TOTAL_LOSS)
     def agree(self, site: Site, inbox: Payload) -> Payload:
         network, predictors = site.network, inbox["predictors"].to(site.network.device)
 

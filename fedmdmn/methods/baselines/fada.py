@@ -11,7 +11,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from fedmdmn.core.exchange import Carries, Payload, exchange, stacked
+from fedmdmn.core.exchange import Payload, Total, exchange
 from fedmdmn.core.method import Server
 from fedmdmn.core.optimisers import ramp
 from fedmdmn.core.plan import Plan
@@ -48,11 +48,11 @@ def gap_statistic(z: Tensor, members: Tensor) -> Tensor:
 class Fada(Aligning[FadaOptions]):
     name = "fada"
     Options = FadaOptions
-    stackable = False  # each source has a private loss
     regression = False
 
     def __init__(self, plan: Plan, network: Network) -> None:
         super().__init__(plan, network)
+        self.steps.unsummed, self.steps.private = ("update",), True
         self.discriminator = Discriminator(plan, network, pairs(plan), self.options)
         self.disentangler = Disentangler(network, plan.labels.outputs)
         # Gains are sums over a sample's rows. On images, unscaled, they cost accuracy.
@@ -68,11 +68,11 @@ class Fada(Aligning[FadaOptions]):
         shared, _ = self.discriminator.train(server)
         rows = self.discriminator.rows * shares[source]
         strength = self.options.weight * ramp(server.progress)
-        replies = self.descend(server, shares, rows, strength, shared)
+        sums = self.descend(server, shares, rows, strength, shared)
 
-        updates = {"updates": stacked(replies, "update")[source]}
-        gains = stacked(server.ask(self.attend, updates, sites=self.plan.targets), "gains")
-        gains = self.attention * gains.mean(dim=0)
+        updates = {"updates": sums.each("update")[source]}
+        gains = server.sum(self.attend, updates, sites=self.plan.targets)["gains"]
+        gains = self.attention * (gains / len(self.plan.targets))
         shares[source] = shares[source].lerp(gains.softmax(dim=0), 0.1)
 
     def term(self, site: Site, inbox: Payload) -> Term:
@@ -84,7 +84,7 @@ class Fada(Aligning[FadaOptions]):
             return aligned
         return replace(aligned, private=lambda z, y: weight * self.disentangler.term(site, z, y))
 
-    @exchange("attend", gains=Carries("cluster gains", ("sources",)))
+    @exchange("attend", gains=Total("cluster gains", ("sources",)))
     def attend(self, site: Site, inbox: Payload) -> Payload:
         """How far each source's update lowers the gap statistic of this target's features."""
         model, index = site.scratch["model"], site.sample(128)

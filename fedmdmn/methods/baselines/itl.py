@@ -11,7 +11,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from fedmdmn.core.exchange import Carries, Payload, exchange
+from fedmdmn.core.exchange import Payload, PerSite, exchange
 from fedmdmn.core.method import Server
 from fedmdmn.core.optimisers import adam_step
 from fedmdmn.core.site import Site, Source
@@ -76,7 +76,7 @@ class Itl(Projecting[ItlOptions]):
         return projection, projection
 
     @exchange(
-        "rows", z=Carries("row features", ("rows", "features")), y=Carries("labels", ("rows",))
+        "rows", z=PerSite("row features", ("rows", "features")), y=PerSite("labels", ("rows",))
     )
     def rows(self, site: Site, inbox: Payload) -> Payload:
         site.network.flat.load(inbox["model"])

@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
-from fedmdmn.core.exchange import UPDATE, Carries, Payload, exchange, stacked
+from fedmdmn.core.exchange import UPDATE, Payload, PerSite, Total, exchange
 from fedmdmn.core.method import Method, Server
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.site import Site
@@ -46,31 +46,33 @@ class Kd3a(Method[Kd3aOptions]):
 
     def __init__(self, plan: Plan, network: Network) -> None:
         super().__init__(plan, network)
-        self.supervised = Supervised(plan, network)
+        self.supervised = Supervised(plan, network, unsummed=("update",))
 
     def start(self, server: Server) -> None:
         server[SOURCE_WEIGHTS] = self.plan.shares()
 
     def round(self, server: Server) -> None:
         state, plan, weight = server.state, self.plan, self.options.weight
-        sources = self.supervised.ask(server)
-        shared = {"model": state["model"], "updates": stacked(sources, "update")}
-        targets = server.ask(self.distil, shared, sites=plan.targets)
+        sources = self.supervised.updates(server, plan.sources, server[SOURCE_WEIGHTS])
+        server.log(loss=float(sources["loss"]))
+        shared = {"model": state["model"], "updates": sources.each("update")}
+        targets = server.sum(self.distil, shared, sites=plan.targets)
 
         focus = plan.shares()
-        focus[~plan.is_target()] *= stacked(targets, "focus").mean(dim=0)
+        focus[~plan.is_target()] *= targets["focus"] / len(plan.targets)
         if focus.sum() > 0:
             server[SOURCE_WEIGHTS] = server[SOURCE_WEIGHTS].lerp(focus / focus.sum(), 0.1)
         # The targets count as `weight` more sources, as far as their rows pass the gate.
-        own = stacked(targets, "passed") / len(targets) * weight / (len(sources) + weight)
-        update = self.supervised.average(server, sources, server[SOURCE_WEIGHTS])
-        state["model"] += (1 - own.sum()) * update + own @ stacked(targets, "update")
+        own = targets.each("passed") / len(plan.targets) * weight / (len(plan.sources) + weight)
+        theirs = torch.zeros(len(plan.sites)).masked_scatter(plan.is_target(), own)
+        update = sources.weighted("update", server[SOURCE_WEIGHTS])
+        state["model"] += (1 - own.sum()) * update + targets.weighted("update", theirs)
 
     @exchange(
         "distil",
         update=UPDATE,
-        focus=Carries("vote summaries", ("sources",)),
-        passed=Carries("vote summaries"),
+        focus=Total("vote summaries", ("sources",)),
+        passed=PerSite("vote summaries"),
     )
     def distil(self, site: Site, inbox: Payload) -> Payload:
         network, options = site.network, self.options

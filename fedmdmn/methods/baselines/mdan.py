@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from fedmdmn.core.exchange import Payload, stacked
+from fedmdmn.core.exchange import Payload
 from fedmdmn.core.method import Server
 from fedmdmn.core.optimisers import ramp
 from fedmdmn.core.plan import Plan
@@ -36,6 +36,7 @@ class Mdan(Aligning[MdanOptions]):
 
     def __init__(self, plan: Plan, network: Network) -> None:
         super().__init__(plan, network)
+        self.steps.unsummed = ("loss",)
         self.discriminator = Discriminator(plan, network, pairs(plan), self.options)
 
     def start(self, server: Server) -> None:
@@ -49,9 +50,9 @@ class Mdan(Aligning[MdanOptions]):
         shares = server[SOURCE_WEIGHTS] = self.plan.shares()
         shares[source] = soft_worst(state["risks"], shares[source], self.options.gamma)
         rows = self.discriminator.rows * shares[source]
-        replies = self.descend(server, shares, rows, strength, shared)
+        sums = self.descend(server, shares, rows, strength, shared)
         # A source is far from the target where its discriminator's loss is low.
-        risks = stacked(replies, "loss")[source] - strength * confusion
+        risks = sums.each("loss")[source] - strength * confusion
         state["risks"] = state["risks"].lerp(risks, 0.1)
 
     def term(self, site: Site, inbox: Payload) -> Term:

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from fedmdmn.core.exchange import LOSS, UPDATE, Carries, Payload, exchange, stacked, weighted_sum
+from fedmdmn.core.exchange import TOTAL_LOSS, TOTAL_UPDATE, Payload, PerSite, exchange
 from fedmdmn.core.method import Method, Options, Server
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.site import Site, Source
+from fedmdmn.core.sums import Sums
 from fedmdmn.errors import UserError
 from fedmdmn.methods.baselines.aligning import sides
 from fedmdmn.models.network import Network
@@ -34,11 +35,11 @@ class Projection:
     axes: Tensor
 
 
-def mixture(replies: dict[str, Payload], weights: Tensor) -> Moments:
+def mixture(sums: Sums, weights: Tensor) -> Moments:
     """The moments of the sites' rows taken together."""
-    means = stacked(replies, "mean")
+    means = sums.each("mean")
     apart = means - weights @ means
-    within = weighted_sum(replies, "covariance", weights.tolist())
+    within = sums.weighted("covariance", weights)
     return Moments(weights @ means, within + (weights * apart.T) @ apart)
 
 
@@ -88,8 +89,9 @@ class Projecting(Method[Options]):
         progress = (server.round - self.first_rounds) / (plan.rounds - self.first_rounds)
         shared = {key: state[key] for key in ("refitted", "down", "up", "offset")}
         shared["progress"] = torch.tensor(progress)
-        replies = server.ask(self.refit, shared, sites=plan.sources)
-        state["refitted"] += self.supervised.average(server, replies, plan.shares())
+        sums = server.sum(self.refit, shared, sites=plan.sources, weights=plan.shares())
+        state["refitted"] += sums["update"]
+        server.log(loss=float(sums["loss"]))
 
         self.network.flat.load(state["refitted"])
         first = next(layer for layer in self.network.predictor if isinstance(layer, nn.Linear))
@@ -98,9 +100,9 @@ class Projecting(Method[Options]):
 
     def _fit(self, server: Server) -> None:
         state, side = server.state, sides(self.plan)[:, 0]
-        replies = server.ask(self.moments, {"model": state["model"]})
+        sums = server.sum(self.moments, {"model": state["model"]})
         source, target = self.project(
-            server, mixture(replies, side.relu()), mixture(replies, (-side).relu())
+            server, mixture(sums, side.relu()), mixture(sums, (-side).relu())
         )
         up = state["up"] = target.axes.T.contiguous()
         state["down"], state["refitted"] = source.axes.contiguous(), state["model"].clone()
@@ -109,8 +111,8 @@ class Projecting(Method[Options]):
 
     @exchange(
         "moments",
-        mean=Carries("feature moments", ("features",)),
-        covariance=Carries("feature moments", ("features", "features")),
+        mean=PerSite("feature moments", ("features",)),
+        covariance=PerSite("feature moments", ("features", "features")),
     )
     def moments(self, site: Site, inbox: Payload) -> Payload:
         site.network.flat.load(inbox["model"])
@@ -118,7 +120,7 @@ class Projecting(Method[Options]):
         centred = z - z.mean(dim=0)
         return {"mean": z.mean(dim=0), "covariance": centred.T @ centred / len(z)}
 
-    @exchange("refit", update=UPDATE, loss=LOSS)
+    @exchange("refit", update=TOTAL_UPDATE, loss=TOTAL_LOSS)
     def refit(self, site: Site, inbox: Payload) -> Payload:
         assert isinstance(site, Source)
         network = site.network

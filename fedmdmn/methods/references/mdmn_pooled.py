@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedmdmn.core.exchange import Carries, Payload, exchange
+from fedmdmn.core.exchange import Payload, PerSite, exchange
 from fedmdmn.core.method import Server
 from fedmdmn.core.optimisers import adam_step, ramp
 from fedmdmn.core.plan import Plan
@@ -43,7 +43,7 @@ class MdmnPooled(Mdmn):
         super().__init__(plan, network)
         self._pool: list[Source] = []
 
-    @exchange("gather", x=Carries("rows", ("rows", "rows")), y=Carries("labels", ("rows",)))
+    @exchange("gather", x=PerSite("rows", ("rows", "rows")), y=PerSite("labels", ("rows",)))
     def gather(self, site: Site, inbox: Payload) -> Payload:
         x = site.features.take(site.training).flatten(1)
         y = site.labels(site.training) if isinstance(site, Source) else torch.zeros(0)

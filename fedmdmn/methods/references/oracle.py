@@ -1,5 +1,7 @@
 """A ceiling, not a method: FedAvg in which the targets train on their own labels."""
 
+from torch import Tensor
+
 from fedmdmn.methods.fedavg import FedAvg
 
 
@@ -10,6 +12,5 @@ class Oracle(FedAvg):
     sees_target_labels = True
     reference = "trained with the targets' labels, on rows that are not scored"
 
-    def shares(self) -> dict[str, float]:
-        sources, targets = super().shares(), len(self.plan.targets)
-        return {site: sources.get(site, 1 / targets) / 2 for site in self.plan.sites}
+    def shares(self) -> Tensor:
+        return (super().shares() + self.plan.target_shares()) / 2

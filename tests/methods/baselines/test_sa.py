@@ -3,6 +3,7 @@ from by_hand import ByHand
 from rivals import gain, run, shortcut
 from torch.nn.functional import cross_entropy
 
+from fedmdmn.core.sums import Sums
 from fedmdmn.methods.baselines.projecting import Moments, fold, mixture
 from fedmdmn.methods.baselines.sa import Sa, align
 
@@ -22,7 +23,7 @@ def test_site_moments_add_up_to_the_pooled_ones():
         name: {"mean": rows.mean(dim=0), "covariance": rows.T.cov(correction=0)}
         for name, rows in {"a": z[:2], "b": z[2:]}.items()
     }
-    pooled = mixture(replies, torch.tensor([0.25, 0.75]))
+    pooled = mixture(Sums({}, replies, [0, 1]), torch.tensor([0.25, 0.75]))
     torch.testing.assert_close(pooled.mean, z.mean(dim=0))
     torch.testing.assert_close(pooled.covariance, z.T.cov(correction=0))
 

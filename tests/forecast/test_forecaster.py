@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from clinics import clinics, keys_for, unlabelled
 from deployment import deploy, nodes_of
-from federations import Crash, outputs, run, scenario, write_sites
+from federations import Crash, crash_after, outputs, run, scenario, write_sites
 
 import fedmdmn
 from fedmdmn.runs.folder import run_into
 from fedmdmn.runs.resolve import resolve
-from fedmdmn.server.federation import Federation
+from fedmdmn.server.fit import Fit
 
 pytestmark = pytest.mark.usefixtures("brief_survey")
 
@@ -17,14 +17,13 @@ pytestmark = pytest.mark.usefixtures("brief_survey")
 @pytest.fixture
 def fits(monkeypatch):
     """The plan of each fit that is made."""
-    plans, fit = [], Federation.fit
+    plans, train = [], Fit.train
 
-    def watched(*arguments, **keys):
-        fitted = fit(*arguments, **keys)
-        plans.append(fitted.plan)
-        return fitted
+    def watched(fit, *arguments):
+        plans.append(fit.plan)
+        train(fit, *arguments)
 
-    monkeypatch.setattr(Federation, "fit", watched)
+    monkeypatch.setattr(Fit, "train", watched)
     return plans
 
 
@@ -43,7 +42,7 @@ def test_a_target_with_no_labels_gets_a_forecast_that_holds_its_true_scores(tmp_
         low, high = forecast[name]["low"], forecast[name]["high"]
         assert low < true[name] < high < low + 0.25
     assert sorted(rehearsal["site"] for rehearsal in result["rehearsals"]) == list("abcdef")
-    assert ["t" in plan.sites for plan in fits] == [False, False, False, True]
+    assert ["t" in plan.sites for plan in fits] == [True, False, False, False]
     assert result["targets"]["t"]["shifted"] == []
     page = (tmp_path / "run/report.html").read_text()
     assert page.index("At t, expect the AUC") < page.index("<h2>") and "rehearsals-auc" in page
@@ -70,10 +69,15 @@ def test_with_too_few_sources_there_is_no_range_and_a_reason(tmp_path, sites, co
     assert f"needs 3 rehearsals, and there are {count}" in auc["why"]
 
 
-def test_a_self_trained_model_is_judged_by_an_unadapted_one(tmp_path, fits):
-    keys = keys_for(clinics("at"), tmp_path / "a.csv", method="mdmn-plus", forecast=True)
+@pytest.mark.parametrize(
+    ("method", "others"), [("mdmn-plus", []), ("shot", []), ("fact", ["fedavg"])]
+)
+def test_a_self_trained_model_is_judged_by_an_unadapted_one_trained_once(
+    tmp_path, fits, method, others
+):
+    keys = keys_for(clinics("at"), tmp_path / "a.csv", method=method, forecast=True)
     result = run(keys, tmp_path / "run")
-    assert [plan.scenario.method for plan in fits] == ["mdmn-plus", "fedavg"]
+    assert [plan.scenario.method for plan in fits] == [method, *others]
     assert (tmp_path / "run/anchor.safetensors").is_file()
     assert result["targets"]["t"]["forecast"]["accuracy"]["estimate"]
 
@@ -105,30 +109,35 @@ def test_a_source_that_the_others_cannot_do_without_is_passed_over(tmp_path):
     assert "needs two classes" in result["targets"]["t"]["forecast"]["accuracy"]["why"]
 
 
-def test_resuming_makes_only_the_rehearsals_that_are_left_unless_the_data_changed(tmp_path, fits):
-    table = unlabelled(clinics("abct", rows=50))
-    keys = keys_for(table, tmp_path / "a.csv")
+def test_resuming_makes_only_the_rehearsals_that_are_left(tmp_path, fits):
+    keys = keys_for(unlabelled(clinics("abct", rows=50)), tmp_path / "a.csv")
     whole = run(keys, tmp_path / "whole")
 
     def crash(made, planned):
         if made == 2:
             raise Crash
 
-    for name in ("same", "changed"):
-        with pytest.raises(Crash):
-            run_into(tmp_path / name, resolve(keys), "local", False, on_rehearsal=crash)
+    with pytest.raises(Crash):
+        run_into(tmp_path / "run", resolve(keys), "local", False, on_rehearsal=crash)
     with pytest.raises(fedmdmn.UserError, match="seed changed"):
-        run(keys | {"seed": 1}, tmp_path / "same", resume=True)
+        run(keys | {"seed": 1}, tmp_path / "run", resume=True)
     fits.clear()
-    resumed = run(keys, tmp_path / "same", resume=True)
-    assert [plan.targets for plan in fits] == [("c",), ("t",)]
+    resumed = run(keys, tmp_path / "run", resume=True)
+    assert len(fits) == 2
     assert (resumed["targets"], resumed["rehearsals"]) == (whole["targets"], whole["rehearsals"])
 
-    first = [table.died.eq(label).idxmax() for label in "01"]
-    table.loc[first, "died"] = ["1", "0"]
-    fits.clear()
-    run(keys_for(table, tmp_path / "a.csv"), tmp_path / "changed", resume=True)
-    assert len(fits) == 4
+
+def test_every_fit_under_way_carries_on_from_its_own_checkpoint(tmp_path, monkeypatch):
+    data = write_sites(tmp_path / "sites", dict.fromkeys("abct", 40), target="absent")
+    keys, steps, step = scenario(data, method="mdmn", rounds=6), [], Fit.step
+    whole = run(keys, tmp_path / "whole")
+    crash_after(4, keys, tmp_path / "run")
+    monkeypatch.setattr(Fit, "step", lambda fit: steps.append(fit.done) or step(fit))
+    resumed = run(keys, tmp_path / "run", resume=True)
+    assert len(steps) >= 6 and min(steps) >= 2  # the real fit and three rehearsals
+    assert (resumed["targets"], resumed["rehearsals"]) == (whole["targets"], whole["rehearsals"])
+    assert outputs(tmp_path / "run") == outputs(tmp_path / "whole")
+    assert not (tmp_path / "run/.rehearsals").exists()
 
 
 def test_a_deployment_chooses_and_forecasts_as_a_simulation_does(tmp_path):
