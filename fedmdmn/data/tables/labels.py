@@ -20,8 +20,7 @@ from fedmdmn.values import Floats
 
 _CDISC = "cnsr"
 """In clinical trials' files, this column is 0 for the event, and 1 or more for censoring."""
-_NO_EVENT = re.compile(r"cens(or\w*|ur\w*)?|zensiert|alive|living|surviv(ed|or|ing)|(event)?free")
-_DENIED = re.compile(r"no[tn]?\b")
+_NO_EVENT = re.compile(r"cnsr|cens(or\w*|ur\w*)?|alive|surviv(ed|or|ing)|no ?event|(event ?)?free")
 
 
 def read_labels(sheet: Sheet, parser: Parser, layout: TabularSpec) -> NDArray[Any] | None:
@@ -48,9 +47,9 @@ def _follow_up(sheet: Sheet, parser: Parser, key: str, clock: str, events: Seque
         event = np.array([*(fold(name) in found for name in names), np.nan])[codes]
     elif key == _CDISC:
         event = 1 - np.abs(np.sign(parser.label(key)))
-    elif _means_no_event(sheet.names[key]):
+    elif any(map(_may_mean_no_event, [sheet.names[key], *(w for w in book if book[w] == 1)])):
         raise UserError(
-            f'{sheet.places.file}: by its name, column "{sheet.names[key]}" may mark the rows '
+            f'{sheet.places.file}: a 1 in column "{sheet.names[key]}" may mark the rows '
             "with no event. Say which value is the event: add   event: [0]   or   event: [1]   "
             "to data."
         )
@@ -66,14 +65,14 @@ def _follow_up(sheet: Sheet, parser: Parser, key: str, clock: str, events: Seque
     return np.stack([time, event], axis=1)
 
 
-def _means_no_event(name: str) -> bool:
-    parts = re.findall("[^\\W\\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    return any(part == _CDISC or _NO_EVENT.fullmatch(part) for part in parts)
+def _may_mean_no_event(name: str) -> bool:
+    phrase = re.sub(r"[\W\d_]+|(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    return bool(re.search(rf"\b({_NO_EVENT.pattern})\b", phrase))
 
 
 def _event_by_label(book: Collection[str]) -> list[str]:
     """Of the value labels `censored` and `dead`, the second. None unless it is that clear."""
-    events = [label for label in book if not _means_no_event(label) or _DENIED.match(label)]
+    events = [label for label in book if not _NO_EVENT.fullmatch(label)]
     return events if len(events) == 1 < len(book) else []
 
 

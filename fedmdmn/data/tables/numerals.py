@@ -14,10 +14,11 @@ _POINT = r"^[+-]?((\d+|[1-9]\d{0,2}(,\d\d)*(,\d{3})+)(\.\d*)?|\.\d+)(e[+-]?\d+)?
 _COMMA = r"^[+-]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)(e[+-]?\d+)?$"
 _WITH_UNIT = (
     r"^(?P<number>(?:[<>]=?|[\x{2264}\x{2265}])? ?[-+\x{2212}]?[\d.,]*\d(?:[ ']\d{3})*)\p{Zs}*"
-    r"(?P<unit>(?:[a-df-z\p{Greek}\x{b0}\x{b5}\x{d7}/]|e\D|10[\^*]\d)"
-    r"\S{0,19}(?: old| ?hg| ?[cf])?)$"
+    r"(?P<unit>(?:[a-df-z\p{Greek}\x{b0}\x{b5}\x{d7}]|[e/]\D|10[\^*]\d)"
+    r"\S{0,19}(?: old| ?hg| ?[cf]| m.)?)$"
 )
 _SPAN = r"^-?\d+ days?,? \+?\d+:\d\d:\d\d(\.\d+)?$|^p(\d+d|(\d+d)?t[\d.hms]+)$"
+_PART = r"(\d+) ?([a-z]+),? ?"
 
 _SCALES: dict[str, dict[str, tuple[float, str]]] = {
     "time": {
@@ -29,7 +30,7 @@ _SCALES: dict[str, dict[str, tuple[float, str]]] = {
         "hours": (3_600, "h|hrs?|hours?"),
         "days": (86_400, "d|days?"),
         "weeks": (604_800, "w|wks?|weeks?"),
-        "months": (2_629_800, "mos?|mths?|months?"),
+        "months": (2_629_800, "mos?|mons?|mths?|months?"),
         "years": (31_557_600, "y|y/?o|(yrs?|years?)(old)?"),
     },
     "mass": {
@@ -51,7 +52,9 @@ def unit_named(word: str) -> tuple[str, bool]:
     word = re.sub("[\u00b5\u03bc]", "u", word).replace(" ", "").rstrip(".")
     units = (item for scale in _SCALES.values() for item in scale.items())
     known = next((name for name, (_, spelt) in units if re.fullmatch(spelt, word)), None)
-    return known or word, bool(known or re.fullmatch(_OTHER_UNITS, word))
+    if known or re.fullmatch(_OTHER_UNITS, word):
+        return known or word, True
+    return re.sub("(?<=...)(s|e|en)$", "", word), False  # 1 point, 2 points
 
 
 def factor(unit: str | None, wanted: str | None) -> float:
@@ -68,16 +71,30 @@ def split_units(text: Cells) -> tuple[Cells, Cells]:
     return pc.coalesce(pc.struct_field(parts, "number"), text), pc.struct_field(parts, "unit")
 
 
-def spans_in_days(text: Cells) -> Floats:
-    """Durations as pandas, Python and ISO 8601 write them: `36 days 12:00:00`. NaN for others."""
-    days = np.full(len(text), np.nan)
+def durations(text: Cells) -> tuple[Floats, Cells]:
+    """Cells of several parts, in the unit of the first: `36 days 12:00:00`, `P36D`, `2y 3m`.
+
+    Any other cell is NaN, and has no unit.
+    """
+    lengths, units = np.full(len(text), np.nan), np.full(len(text), None)
+    if (parts := matches(text, f"^({_PART}){{2,}}$")).any():
+        found = map(_sum_of_parts, text.filter(parts).to_pylist())
+        lengths[parts], units[parts] = zip(*found, strict=True)
     if (spans := matches(text, _SPAN)).any():
         import pandas as pd
 
-        cells = pc.replace_substring(pc.utf8_upper(text.filter(spans)), "DAY", "day")
-        cells = pc.replace_substring(cells, "dayS", "days").to_pandas()
-        days[spans] = pd.to_timedelta(cells, errors="coerce") / pd.Timedelta(days=1)
-    return days
+        cells = [cell.upper() if cell[0] == "p" else cell for cell in text.filter(spans).tolist()]
+        lengths[spans] = pd.to_timedelta(cells, errors="coerce") / pd.Timedelta(days=1)
+        units[spans] = "days"
+    return lengths, pa.array(units, pa.string(), mask=np.isnan(lengths))
+
+
+def _sum_of_parts(cell: str) -> tuple[float, str]:
+    """`m` is months after years, and otherwise minutes."""
+    m = "months" if re.match(r"\d+ ?y", cell) else "minutes"
+    parts = [(n, m if word == "m" else unit_named(word)[0]) for n, word in re.findall(_PART, cell)]
+    first = parts[0][1] if parts[0][1] in _SCALES["time"] else "days"
+    return sum(float(n) * factor(unit, first) for n, unit in parts), first
 
 
 def bare(text: Cells) -> Cells:

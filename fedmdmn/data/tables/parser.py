@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fedmdmn.data.tables import dates
 from fedmdmn.data.tables.columns import FEW, Column, Kind, Style
-from fedmdmn.data.tables.numerals import Numerals, factor, spans_in_days, split_units, unit_named
+from fedmdmn.data.tables.numerals import Numerals, durations, factor, split_units, unit_named
 from fedmdmn.data.tables.sheet import Cells, Sheet, matches, strings
 from fedmdmn.data.tables.spellings import numeral
 from fedmdmn.data.tables.words import MISSING, NO_NUMBER, TRUTHS, words
@@ -21,7 +21,7 @@ Mask = NDArray[np.bool_]
 
 _BLANKS = pa.array(sorted(MISSING | NO_NUMBER))
 _LARGEST = 1e30
-_BOUND = "^([<>]=?|[\u2264\u2265]) ?"
+_BOUND = "^([<>]=?|[\u2264\u2265]) ?|\\+$"
 _LETTERED = r"^([a-z]\d+(\.\d+)?|\d+[a-z])$"
 _DEBIT = r"^(\([\d.,]+\)|[\d.,]+-)$"
 _CLOCK = r"^(\d\d:[0-5]\d|\d+:[0-5]\d:[0-5]\d|\d:[0-5]\d)$"
@@ -36,7 +36,8 @@ class Parser:
         typed_in = (cells for key, cells in sheet.cells.items() if key not in sheet.stored)
         tops = [cells[:200] for cells in typed_in if pa.types.is_string(cells.type)][:1000]
         top = pa.chunked_array(tops, pa.string())
-        self._marks, self._day_first = Numerals(top).marks(), dates.day_first(top)
+        self._marks = Numerals(top).marks()
+        self._day_first = dates.day_first(top.filter(matches(top, r"\d{4}")))
         self._label_faults: list[tuple[str, Mask, str]] = []
 
     def column(self, key: str, kind: Kind | None = None, run: Style | None = None) -> Column:
@@ -180,28 +181,31 @@ class Parser:
         measured = self._measured(key, unbounded, values, run)
         bounds = matches(text, _BOUND)
         exact = np.where(bounds, np.nan, measured.values)
-        if kind or len(_distinct(exact)) > FEW or not _unread(text, exact).any():
+        others = _unread(text, exact) | matches(strings(self.sheet.cells[key]), "^(?i)none$")
+        if kind or len(_distinct(exact)) > FEW or not others.any():
             return replace(measured, written="bounds" if bounds.any() else None)
         return replace(column, values=values)  # such as the classes <1 year, 2 years and never
 
     def _measured(self, key: str, text: Cells, plain: Floats, run: Style | None) -> Column:
         """Numbers with units, in the run's or the commonest. `plain` are those that have none."""
         numbers, suffixes = split_units(pc.if_else(matches(text, dates.DATE), None, text))
-        column, spans = self._numbers(key, numbers, run), spans_in_days(text)
-        suffixes = pc.if_else(np.isnan(spans), suffixes, "days")
-        values = np.where(np.isnan(plain), np.fmax(column.values, spans), plain)
-        index, spelt = words(suffixes, frozenset({""}))
+        column, (lengths, first_units) = self._numbers(key, numbers, run), durations(text)
+        values = np.where(np.isnan(plain), np.fmax(column.values, lengths), plain)
+        index, spelt = words(pc.coalesce(first_units, suffixes), frozenset({""}))
         marked = index >= 0
         if not spelt:
             return replace(column, values=values)
         units, known = zip(*map(unit_named, spelt), strict=True)
-        unit = run.unit if run and run.unit else units[0]
+        uses = np.bincount(index[marked])
+        unit = max(units, key=lambda unit: uses[np.equal(units, unit)].sum())
+        unit = run.unit if run and run.unit else unit
         sizes = np.array([*(factor(own, unit) for own in units), 1.0])
         bare = values[~marked & ~np.isnan(values)]
         if run and (run.unit or known[0]):
             sure = True
         elif not len(bare):
-            sure = known[0] or (len(set(units)) == 1 and len(_distinct(values)) > FEW)
+            one_word = len(set(units)) == 1 and len(unit) > 1  # 12A is a bed
+            sure = known[0] or (one_word and len(_distinct(values)) > FEW)
         else:  # 6 mo among plain ages is not 6
             own = values[marked & ~np.isnan(values)]
             many = len(own) >= len(bare) or len(_distinct(own)) > FEW

@@ -50,6 +50,10 @@ def test_a_date_is_read_by_its_family(meant, spellings):
         ["1a", "1b", "2d", "3a"],
         ["<1 year", "2 years", "6 months", "never"],
         ["1 - mild", "2 - moderate", "3 or more"],
+        ["0", "1+", "2+", "3+"],
+        ["5 mg", "10 mg", "None"],
+        [f"{n}/80" for n in range(100, 140)],
+        [f"{n}A" for n in range(40)],
         ["1st", "2nd", "3rd"],
         ["1 tablet", "2 puffs", "1 drop"],
     ],
@@ -65,12 +69,14 @@ def test_classes_that_begin_with_a_number_stay_categories(cells):
         (["36 days", "36 days", "1 day", "2 weeks"], [36, 36, 1, 14], "days"),
         (["36 days 12:00:00", "1 day, 6:00:00", "-1 days +18:00:00"], [36.5, 1.25, -0.25], "days"),
         (["P36DT12H0M0S", "P2D"], [36.5, 2], "days"),
+        (["2y 6m", "3 years", "1 year 3 mons", "4 y", "5 y"], [2.5, 3, 1.25, 4, 5], "years"),
+        (["90+", *map(str, range(70, 90))], [90, *range(70, 90)], None),
         (["70,5 kg", "70,5 kg", "500 g"], [70.5, 70.5, 0.5], "kg"),
         (["5.2 mmol/L", "4mmol/l"], [5.2, 4], "mmol/l"),
         (["120 mmHg", "90 mm Hg", "100"], [120, 90, 100], "mmhg"),
         (["37.5 \u00b0C", "39\u00b0C"], [37.5, 39], "\u00b0c"),
         (["250 x10^9/L", "1,200.5 x10^9/L"], [250, 1200.5], "x10^9/l"),
-        ([f"{n} Jahre" for n in range(20)], list(range(20)), "jahre"),
+        ([f"{n} Jahre" for n in range(20)], list(range(20)), "jahr"),
         (["<1 mg/L", *(f"{n} mg/L" for n in range(2, 20))], list(range(1, 20)), "mg/l"),
     ],
 )
@@ -263,6 +269,13 @@ def test_the_event_is_found_by_its_code_or_its_label(tmp_path, name, labels, eve
     frame[name] = np.array(list(labels))[frame.pop("died")]
     pyreadstat.write_dta(frame, tmp_path / "p.dta", variable_value_labels={name: labels})
     assert follow_up(tmp_path / "p.dta", name, event=event) == EXPECTED
+
+
+def test_a_one_that_is_labelled_as_no_event_must_be_explained(tmp_path):
+    labels = {"died": {0: "Dead", 1: "Alive at last visit", 9: "Unknown"}}
+    pyreadstat.write_dta(cohort(), tmp_path / "p.dta", variable_value_labels=labels)
+    with pytest.raises(UserError, match='"died" may mark the rows with no event'):
+        follow_up(tmp_path / "p.dta")
 
 
 def test_cdiscs_censoring_flag_is_zero_for_the_event(tmp_path):
