@@ -24,7 +24,6 @@ from fedmdmn.reports.figures.graph import clusters
 from fedmdmn.runs.resolve import resolve
 from fedmdmn.scenario import Harm
 from fedmdmn.server.federation import Federation
-from fedmdmn.server.fit import Fit
 
 SCENARIOS = {"gusto": SETS["gusto"].scenario | {"targets": ["1"]}}
 RUNS = {"heart": 24, "hospitals": 10, "emg": 18, "eeg": 36, "rotated": 2}
@@ -42,9 +41,9 @@ def on(scenario, work):
 
 
 def untrained(federation, **keys):
-    enrolment = federation.enrol("mdmn-plus", **keys)
-    federation.prepare(enrolment.plan)
-    return Fit(federation.channel, enrolment)
+    fit = federation.begin(federation.enrol("mdmn-plus", **keys))
+    with fit.held():
+        return fit
 
 
 def named(fit):
@@ -97,8 +96,8 @@ def planted(case):
                     (method, {"harm": harm}),
                 ):
                     fitted = federation.fit(method, seed=seed, targets=[target], **keys)
-                    row[key] = round(federation.score(fitted, [target])[target][name], 5)
-            notices = fitted.fit.server.notices
+                    row[key] = round(fitted.score([target])[target][name], 5)
+            notices = fitted.server.notices
             rows.append(row | {"accused": [n.site for n in notices if n.kind == "label-conflict"]})
         return rows
 

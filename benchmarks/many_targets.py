@@ -37,7 +37,7 @@ def metered(totals, count_work):
         if count_work:
             totals[node.name, "work"] += counter.get_total_flops() / COUNTED_ROUNDS
         else:
-            totals[node.name, "up"] += sum(tensor.nbytes for tensor in reply[1].values())
+            totals[node.name, "up"] += sum(tensor.nbytes for tensor in reply.tensors.values())
             totals[node.name, "down"] += sum(tensor.nbytes for tensor in inbox.values())
         return reply
 

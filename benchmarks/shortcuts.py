@@ -5,14 +5,11 @@ python benchmarks/shortcuts.py CASE [METHOD...]      CASE: heart, hospitals, emg
 
 import sys
 import tempfile
-from itertools import count
-from unittest.mock import patch
 
 import numpy as np
 from common import save
 
 import fedmdmn
-from fedmdmn.server.channel import Channel
 
 VARIANTS = {
     "standard": {},
@@ -31,15 +28,10 @@ CASES = {  # targets, score, variants
 
 def run(case, keys):
     """The result, and the run's exchanges with a checkpoint only at the start and the end."""
-    keys, counter, exchange = keys | {"engine.checkpoint_seconds": 1e6}, count(), Channel.exchange
-
-    def counted(*args, **kwargs):
-        next(counter)
-        return exchange(*args, **kwargs)
-
-    with tempfile.TemporaryDirectory() as out, patch.object(Channel, "exchange", counted):
+    keys = keys | {"engine.checkpoint_seconds": 1e6}
+    with tempfile.TemporaryDirectory() as out:
         result = fedmdmn.run(case, out, overrides=keys, engine="local", report=False)
-    return result, next(counter)
+    return result, result["exchanges"]
 
 
 def main(case, *methods):

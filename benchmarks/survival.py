@@ -79,7 +79,7 @@ def federated(name, targets, methods, seeds):
 
     def c_index(federation, method, target, seed):
         fitted = federation.fit(method, targets=[target], seed=seed)
-        return round(federation.score(fitted, [target])[target]["c_index"], 4)
+        return round(fitted.score([target])[target]["c_index"], 4)
 
     def work(channel):
         federation = Federation(channel, resolved.scenario)

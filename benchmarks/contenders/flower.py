@@ -10,8 +10,9 @@ from stopwatch import KEYS, tick
 
 from fedmdmn.engines.ray.cluster import cluster, cores
 from fedmdmn.engines.simulation import one_thread
+from fedmdmn.runs.journal import SITES
 from fedmdmn.runs.resolve import resolve
-from fedmdmn.runs.run import SITES, Job, Run
+from fedmdmn.runs.run import Job, Run
 from fedmdmn.server.channel import Channel
 
 with cluster(None, cores()):  # the same quiet Ray as ours, started before Flower looks for one

@@ -13,7 +13,6 @@ from apple_pfl import accuracy_after_training, plan
 from stopwatch import begun
 
 from fedmdmn.memory import keep_freed_memory
-from fedmdmn.server.federation import Fitted
 
 
 def lap(name):
@@ -23,7 +22,7 @@ def lap(name):
 
 def our_rounds():
     lap("pfl")
-    for name, (_, fit) in ours.items():
+    for name, fit in ours.items():
         fit.step()
         lap(name)
 
@@ -34,8 +33,8 @@ if plan.inputs.modality == "vector":
     ours["stacked"] = begun(**{"train.stacked": True})
 seconds, clock, [target] = defaultdict(list), [time.process_time()], plan.targets
 accuracy = {"pfl": accuracy_after_training(our_rounds)}
-for name, (sites, fit) in ours.items():
-    scores = sites.score(Fitted(fit.method.model(fit.server), fit), [target])
+for name, fit in ours.items():
+    scores = fit.score([target])
     accuracy[name] = scores[target]["accuracy"]
 found = {
     name: {"round": round(np.median(laps[1:]), 4), "accuracy": round(accuracy[name], 4)}

@@ -33,7 +33,7 @@ def sample(_, frame):
 
 
 keep_freed_memory()
-_, fit = begun()
+fit = begun()
 fit.step()
 seconds, last = Counter(), time.thread_time()
 signal.signal(signal.SIGALRM, sample)

@@ -16,7 +16,7 @@ keep_freed_memory()
 plan, sites = prepared()
 site, count = sites[plan.sources[0]][0], len(plan.sites)
 mdmn = Mdmn(plan, site.network)
-handlers = {"fedavg": FedAvg(plan, site.network).train, "mdmn": mdmn.steps.train}
+handlers = {"fedavg": FedAvg(plan, site.network).steps.train, "mdmn": mdmn.steps.train}
 inbox = {
     "model": site.network.flat.copy(),
     "critic": mdmn.critic.critic.initial(0),

@@ -13,7 +13,6 @@ from fedmdmn.engines.local import LocalTransport
 from fedmdmn.runs.resolve import resolve
 from fedmdmn.server.channel import Channel
 from fedmdmn.server.federation import Federation
-from fedmdmn.server.fit import Fit
 
 KEYS, SETTING = json.loads(sys.argv[1]), sys.argv[2]
 TICKS = []
@@ -39,12 +38,12 @@ def federation(**overrides):
 
 
 def begun(**overrides):
-    """The scenario's sites, and a fit that is ready for its first round."""
+    """A fit that is ready for its first round."""
     sites = federation(**overrides)
-    sites.prepare((enrolment := sites.enrol()).plan)
-    fit = Fit(sites.channel, enrolment)
-    fit.method.start(fit.server)
-    return sites, fit
+    fit = sites.begin(sites.enrol())
+    with fit.held():
+        fit.method.start(fit.server)
+    return fit
 
 
 def prepared():
