@@ -93,13 +93,12 @@ core.optimisers:
 methods.fedavg:
   tests: [test_fedavg.py]
   mutations:
-    - '[shares[site] for site in replies] => [1 / len(replies) for site in replies]'
-    - weight / total => weight
-    - start, Objective(proximal=self.options.proximal) => start, Objective()
+    - self.plan.shares().double() => (~self.plan.is_target()) / len(self.plan.sources)
+    - proximal=self.options.proximal => proximal=0.0
 methods.baselines.aligning:
   tests: [test_dann.py, test_mdan.py]
   mutations:
-    - plan.shares() - plan.is_target() / len(plan.targets) => plan.shares() - 1.0 * plan.is_target()
+    - plan.shares() - plan.target_shares() => plan.shares() - 1.0 * plan.is_target()
     - '- (target / len(plan.targets))[:, None] => + (target / len(plan.targets))[:, None]'
     - Pull(strength * rows => Pull(rows
     - Objective(inbox["share"], => Objective(1.0,
@@ -107,7 +106,7 @@ training.discriminator:
   tests: [test_dann.py]
   mutations:
     - else -cross_entropy(logits, live) => else cross_entropy(logits, -live)
-    - self.name, gradient, self.rate => self.name, -gradient, self.rate
+    - sums["gradient"], self.rate => -sums["gradient"], self.rate
     - inbox["gap"] * reach => inbox["gap"]
     - row.sign() * (start[0] - start[-1]) => (start[0] - start[-1])
     - logits_of(self.shape, inbox[self.name], z) => logits_of(self.shape, inbox[self.name], z.detach()) + 0 * z.sum()
@@ -139,9 +138,9 @@ methods.baselines.kd3a:
   mutations:
     - top * (top > gate) => top
     - options.first_gate + site.progress * => options.first_gate + 0 *
-    - '*= stacked(targets, "focus") => = stacked(targets, "focus")'
+    - '*= targets["focus"] => = targets["focus"]'
     - focus.sum(), 0.1) => focus.sum(), 0.9)
-    - weight / (len(sources) + weight) => weight / len(sources)
+    - weight / (len(plan.sources) + weight) => weight / len(plan.sources)
     - (1 - own.sum()) * update => update
     - (counts * functional => (functional
     - sources, server[SOURCE_WEIGHTS]) => sources, plan.shares())
@@ -181,7 +180,7 @@ methods.baselines.adda:
     - ' * ramp(progress)] => ]'
     - source_model=state["frozen"] => source_model=state["model"]
     - invert=True => invert=False
-    - .mean(dim=0) => .sum(dim=0)
+    - sums["update"] / len(self.plan.targets) => sums["update"]
     - site.progress = float(inbox["progress"]) => pass
 methods.baselines.fact:
   tests: [test_fact.py]
@@ -189,17 +188,17 @@ methods.baselines.fact:
     - self.weight * disagreement => -self.weight * disagreement
     - self.weight * disagreement => disagreement
     - sizes[1] / sum(sizes) => sizes[0] / sum(sizes)
-    - (weights / sizes[-1]).tolist() => weights.tolist()
-    - (model + reply["update"])[self.where] => model[self.where]
-    - model += weighted_sum => model -= weighted_sum
+    - weights=shares / sizes[-1] => weights=shares
+    - (before + r["update"])[self.where] => before[self.where]
+    - model += sums["update"] => model -= sums["update"]
     - self.plan.shares() if self.options.all_sources else => self.plan.shares() if False else
 methods.baselines.fada:
   tests: [test_fada.py]
   mutations:
     - self.options.weight * ramp(server.progress) => self.options.weight
     - self.discriminator.rows * shares[source] => self.discriminator.rows
-    - lerp(wanted, 0.1) => lerp(wanted, 0.9)
-    - (self.attention * gains => (-self.attention * gains
+    - softmax(dim=0), 0.1) => softmax(dim=0), 0.9)
+    - = self.attention * (gains => = -self.attention * (gains
     - gap_statistic(before, members) - torch => gap_statistic(before, members) + torch
     - invert=True => invert=False
     - weight * self.disentangler.term => self.disentangler.term
@@ -214,11 +213,13 @@ methods.baselines.disentangler:
     - identified + certainty => identified - certainty
     - lost + shared => lost - shared
 training.supervised:
-  tests: [test_shot.py, test_dualadapt.py, test_sa.py]
+  tests: [test_fedavg.py, test_shot.py, test_dualadapt.py, test_sa.py, test_absence.py]
   mutations:
-    - self._step(server, done / whole) => self._step(server, done / rounds)
+    - progress=done / whole => progress=done / rounds
     - (server.round + 1) * whole // rounds => server.round * whole // rounds + 1
-    - float(shares[self.plan.index[site]]) for => 1 / len(replies) for
+    - sites=sites, weights=shares => sites=sites, weights=shares.sign() / shares.sign().sum()
+    - shares = shares / shares[chosen].sum() => shares = shares
+    - server[model] += sums => server[model] -= sums
 methods.shot:
   tests: [test_shot.py]
   mutations:
@@ -308,7 +309,7 @@ training.newton:
     - torch.tensor(terms - 1), 0) => torch.tensor(terms - 1), 1)
     - + at.ridge * penalised * at => - at.ridge * penalised * at
     - matrix - torch.einsum => matrix + 0 * torch.einsum
-    - '[..., -1] + at.offset_ridge * at.offsets) => [..., -1])'
+    - '(sums.own_gradient + at.offset_ridge * at.offsets) => sums.own_gradient'
     - + change @ scaled => - change @ scaled
     - ' + (scaled * (covariance @ scaled)).sum() => '
     - slopes - at.ridge * penalised @ covariance.diagonal() => slopes
@@ -323,7 +324,7 @@ training.quasi_newton:
   mutations:
     - unit * level - slopes @ centre => unit * level + slopes @ centre
     - centre + at.ridge * slopes => centre
-    - '[..., -1] + offset_ridge * offsets) => [..., -1])'
+    - '(own + offset_ridge * offsets) => own'
     - penalty / 2 => penalty
     - ridge * rows * variance => ridge * rows
     - misfit >= least > 0 => False
@@ -366,9 +367,6 @@ methods.mdmn_plus:
 training.anchor:
   tests: [test_mdmn_plus_by_hand.py]
   mutations:
-    - server[ANCHOR] += => server[ANCHOR] -=
-    - (weights / weights.sum()).tolist() => [1 / len(replies)] * len(replies)
-    - 'self.train, {"model": server[ANCHOR]} => self.train, {"model": server[MODEL]}'
     - 'handler, {"model": server[ANCHOR]} => handler, {"model": server[MODEL]}'
     - 1 - sure.mean() => sure.mean()
     - coherent / max(float(server[CLUSTERING]), 1e-6) => coherent
@@ -407,3 +405,102 @@ training.calibration:
     - /= TEMPERATURES[best] => *= TEMPERATURES[best]
     - .argmin() => .argmax()
     - logits / t, => logits * t,
+forecast.ranges:
+  tests: [test_ranges.py]
+  mutations:
+    - base[-1] + means => base[-1] - means
+    - implied + _trust(known) * drift => implied
+    - implied + _trust(known) * drift => implied + drift
+    - np.diag(between**2 + chance) => np.diag(between**2 + 0 * chance)
+    - np.diag(between**2 + chance) => np.diag(chance)
+    - shared + bias**2 + => shared +
+    - chance[-1] += (base => chance[-1] += 0 * (base
+    - covariance[-1, -1] - towards @ solved[:, 1] => covariance[-1, -1]
+    - evidence = prior - ( => evidence = prior - 0 * (
+    - self.means + pull * (seen => self.means + (1 - pull) * (seen
+    - pull * variance, => variance,
+    - 1e-300) + fit) => 1e-300))
+    - min(self.variance(implied), 1) / 2 => min(self.variance(implied), 1)
+forecast.implied:
+  tests: [test_ranges.py]
+  mutations:
+    - softmax(-summed - => softmax(summed -
+    - belief.outputs + offsets => belief.outputs - offsets
+    - values.mean() + change => values.mean()
+    - values.std(ddof=1) * fewer => values.var(ddof=1) * fewer
+forecast.track_record:
+  tests: [test_ranges.py]
+  mutations:
+    - (0.5, 0.05, 0.95) => (0.5, 0.1, 0.9)
+    - count >= FEWEST_FOR_A_RANGE => count > FEWEST_FOR_A_RANGE
+    - ranged or count >= FEWEST_FOR_A_RANGE => True
+    - each.log_slope**2 => abs(each.log_slope)
+    - (offset / (len(found) + 1)) ** 0.5 => offset / (len(found) + 1)
+forecast.recalibration:
+  tests: [test_recalibration.py]
+  mutations:
+    - ' + units.square().sum() / 2 => '
+    - task.misfit(outputs, y, belief.noise) => task.misfit(outputs, y, 1.0)
+    - ' + (1 - slope) * centre) => )'
+    - self.slope * belief.outputs + self.offsets => belief.outputs + self.offsets
+    - offsets @ offsets - chance => offsets @ offsets
+    - float(drift @ own) => float(drift @ drift)
+    - own - error(usual) => error(usual) - own
+forecast.labelled:
+  tests: [test_recalibration.py, test_adapt.py]
+  mutations:
+    - prior.offset * fewer => prior.offset
+    - link.of(whole[name].mean) + error => link.of(whole[name].mean) - error
+    - seen and labels >= FEWEST_FOR_A_RANGE => False
+diagnostics.distances:
+  tests: [test_distances.py, test_results.py, test_survey.py]
+  mutations:
+    - gaps(seen).sign() * gaps(unseen) => gaps(unseen).abs()
+    - gaps(seen).sign() * gaps(unseen) => gaps(seen).abs()
+    - .abs().argmax(dim=1) => .argmax(dim=1)
+    - (own + own.T).sqrt() => own.sqrt()
+    - FALSE_DIFFERENCE / (count * (count - 1) / 2) => FALSE_DIFFERENCE
+    - self.values - self.floors**2 / self.values => self.values
+    - (-real / scale) => (real / scale)
+    - noise / JITTER => 0 * noise
+    - '[site, others].min() => [site, others].max()'
+diagnostics.shift:
+  tests: [test_shift.py]
+  mutations:
+    - (variances + (means - mean) ** 2) => variances
+    - np.array(rows) / sum(rows) => np.ones(len(rows)) / len(rows)
+    - scales**2 * self.variances => scales * self.variances
+    - (abs(difference) > SMALLEST) => 1
+    - abs(gap) > chance * wider => 1
+    - np.subtract(own.means, usual.means) => np.subtract(usual.means, own.means)
+    - np.sqrt(variances), wider) => wider, wider)
+    - ' * (here > there) => '
+    - wanted_mean - factors * mean => wanted_mean - mean
+    - ' / min(before.shape[1], 2) => '
+diagnostics.agreement:
+  tests: [test_guard.py]
+  mutations:
+    - (below + upto - 1).T / 2 => below.T / 1
+    - (1 + lead) / 2 => (1 - lead) / 2
+    - counts**2 / sizes.square().sum(dim=1) => counts
+diagnostics.label_conflict:
+  tests: [test_guard.py]
+  mutations:
+    - tail * tests => tail
+    - self.errors**2 + spread + doubt => spread + doubt
+    - spread = measured + max(0.0, PRIOR_SPREAD**2 - measured) => spread = PRIOR_SPREAD**2 + 0
+    - silent and not remote => silent
+    - remote and mended < worst - margin => remote
+    - partial and self._has_kin(site) => partial
+    - if unsettled.any() => if False
+diagnostics.warnings:
+  tests: [test_results.py]
+  mutations:
+    - ratio > FAR => ratio < FAR
+    - max(means) - means[-1] => max(means) - means[0]
+    - lead.sign * own <= lead.sign * trivial => own <= trivial
+diagnostics.trained_weights:
+  tests: [test_survey.py]
+  mutations:
+    - kept.get(_MATCHED, 0) + kept.pop => kept.pop
+    - return kind, weights / weights.sum(dim=1, keepdim=True) => return kind, weights

@@ -10,7 +10,6 @@ from pydantic import Field, PositiveInt, TypeAdapter
 from fedmdmn.errors import Notice, UserError, listing
 from fedmdmn.lazy import Tensor, functional
 from fedmdmn.names import fold
-from fedmdmn.tasks.class_scores import ACCURACY as ACCURACY
 from fedmdmn.tasks.class_scores import ClassScores
 from fedmdmn.tasks.classes import MAX_CLASSES as MAX_CLASSES
 from fedmdmn.tasks.classes import agreed_classes, class_counts, class_numbers, quantity_as_classes

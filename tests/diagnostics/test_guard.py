@@ -40,6 +40,11 @@ def test_an_agreement_table_holds_each_labels_auc_under_each_score():
     assert [pairs[0, 1], pairs[1, 0], pairs[0, 2]] == pytest.approx([between, between, 0.5])
 
 
+def test_rows_of_one_patient_are_worth_one():
+    y, unit = torch.tensor([0] * 6 + [1] * 6), torch.tensor([0, 0, 0, 1, 1, 1, *range(2, 8)])
+    assert agreement.class_units(y, unit, 2).tolist() == [2, 6]
+
+
 def test_it_names_a_miscoded_source_and_its_classes_and_leaves_it_out(tmp_path):
     data = federation(tmp_path, classes=4, b=lambda x, y: (x, np.array([3, 1, 2, 0])[y]))
     result = rivals.run(data, "mdmn-plus", rho=0)

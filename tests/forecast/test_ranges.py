@@ -5,11 +5,12 @@ from scipy.special import expit, logit
 
 from fedmdmn.forecast.choice import simplest_unbeaten
 from fedmdmn.forecast.implied import Belief, Implied, implied, misfits, spread_from
-from fedmdmn.forecast.ranges import Link, expected
+from fedmdmn.forecast.ranges import Link, Mixture, expected
 from fedmdmn.forecast.recalibration import Miscalibration
 from fedmdmn.forecast.rehearsals import Rehearsal
 from fedmdmn.forecast.replies import Truth
-from fedmdmn.tasks.classification import ACCURACY
+from fedmdmn.forecast.track_record import TrackRecord
+from fedmdmn.tasks.class_scores import ACCURACY
 from fedmdmn.tasks.task import Labels, task_of
 
 TASK = task_of(Labels(task="classification", classes=("no", "yes"), shares=(0.5, 0.5)))
@@ -84,3 +85,49 @@ def test_a_rehearsal_with_no_events_counts_as_half_of_one():
     score = next(score for score in TASK.foreseen if score.name == "observed_expected")
     four_expected = Implied(mean=1, deviation=0.5, usual=1)
     assert np.exp(Link(score, 40).seen(0, four_expected)) == pytest.approx(0.5 / 4)
+
+
+def test_a_seen_score_updates_the_mixture_by_bayes_rule():
+    found = Mixture(np.array([0.5, 0.5]), np.array([0.0, 4]), np.array([3.0, 3])).given(4, 1)
+    assert (*found.means, *found.variances) == pytest.approx((3, 4, 0.75, 0.75))
+    assert found.weights[1] == pytest.approx(expit(2))
+
+
+def test_the_forecast_believes_a_drift_in_shares_only_as_far_as_rehearsals_bore_theirs_out():
+    def estimate(false_drift):
+        record = [rehearsal(site, 0.8) for site in range(6)]
+        for each in record:
+            each.truth.miscalibration.drift, each.truth.miscalibration.false_drift = 1, false_drift
+        link, own = Link(ACCURACY, ROWS), implying(0.8).model_copy(update={"usual": 0.6})
+        return link.back(expected(link, own, record).quantile(0.5))
+
+    assert (estimate(0), estimate(1)) == pytest.approx((0.8, 0.6), abs=0.01)
+
+
+def test_a_target_of_few_rows_gets_the_range_that_chance_gives_them():
+    link, alike = Link(ACCURACY, 25), [rehearsal(site, 0.5, 0.5) for site in range(12)]
+    mixture = expected(link, Implied(mean=0.5, deviation=0.1, usual=0.5), alike)
+    assert link.back(mixture.quantile(0.95)) == pytest.approx(0.5 + 1.645 * 0.1, abs=0.01)
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_a_forecast_has_a_90_percent_range_from_three_rehearsals_on(count):
+    record = TrackRecord(rehearsals=[rehearsal(site, 0.8) for site in range(count)])
+    found = dict(record.forecast(TASK, ROWS, {"accuracy": implying(0.8)})["accuracy"])
+    low, estimate, high = forecast(record.rehearsals, 0.8)
+    assert found["estimate"] == pytest.approx(estimate, abs=1e-6)
+    ends = pytest.approx((low, high), abs=1e-6) if count == 3 else (None, None)
+    assert (found["low"], found["high"]) == ends
+
+
+def test_the_prior_for_recalibrating_is_how_far_off_the_rehearsals_were():
+    record = TrackRecord(rehearsals=[rehearsal(site, 0.8) for site in range(99)])
+    for each in record.rehearsals:
+        each.truth.miscalibration.offset, each.truth.miscalibration.log_slope = 4, -0.5
+    assert (record.prior().offset, record.prior().slope) == pytest.approx((2, 0.5), rel=0.01)
+
+
+def test_a_gap_that_every_rehearsal_shows_is_expected_at_the_target():
+    low, estimate, high = forecast([rehearsal(site, 0.6) for site in range(8)], 0.8)
+    assert estimate == pytest.approx(0.6, abs=0.01)
+    assert high - low < 0.12

@@ -45,9 +45,11 @@ def test_it_trains_predicts_and_ignores_the_targets_labels(tmp_path, method, mod
     assert list(again["id"].astype(str)) == list(written["id"].astype(str))
     assert np.allclose(again[column], written[column], atol=1e-5)
 
-    train("second", "shuffled")
-    same = outputs(tmp_path / "first") == outputs(tmp_path / "second")
-    assert same != method_class(method).sees_target_labels
+    # What hides a target's labels depends on the method and on the reader, but not on the pair.
+    if (modality, task) == KINDS[0] or method in ("mdmn", "auto", "oracle"):
+        train("second", "shuffled")
+        same = outputs(tmp_path / "first") == outputs(tmp_path / "second")
+        assert same != method_class(method).sees_target_labels
 
 
 @pytest.mark.parametrize("method", METHODS)

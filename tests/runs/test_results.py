@@ -3,9 +3,10 @@ from types import SimpleNamespace
 import torch
 
 from fedmdmn.diagnostics.distances import Distances
-from fedmdmn.diagnostics.warnings import far_targets, one_class, worsening
+from fedmdmn.diagnostics.warnings import far_targets, no_better_than_trivial, one_class, worsening
 from fedmdmn.runs.results import bound_terms
 from fedmdmn.tasks.classification import Classification
+from fedmdmn.tasks.task import Labels, task_of
 
 PLAN = SimpleNamespace(
     sources=("a", "b"),
@@ -61,3 +62,11 @@ def test_a_target_that_gets_one_class_throughout_is_warned_of_without_its_labels
     assert 'names "yes" for 100.0% of rows' in found(predicted_shares=[0, 1])[0]
     assert found(predicted_shares=[0.95, 0.05]) == found(predicted_shares=[1, 0], n=5) == []
     assert found() == []
+
+
+def test_a_larger_error_than_the_trivial_one_is_warned_of_and_a_smaller_is_not():
+    def warned(mae):
+        entry = {"n": 9, "mae": mae, "trivial": {"mae": 2}}
+        return bool(list(no_better_than_trivial(task_of(Labels(task="regression")), "t", entry)))
+
+    assert warned(3) and not warned(1)
