@@ -3,6 +3,9 @@
 import re
 import unicodedata
 
+NO_AND_YES = (("no", "yes"), ("false", "true"), ("n", "y"))
+"""The ways to write no and yes, besides 0 and 1."""
+
 
 def fold(name: object) -> str:
     """The form in which two spellings of a name are compared: no letter case, single spaces."""

@@ -12,8 +12,9 @@ from torch import Tensor
 
 from fedmdmn.data.features import Features, Index
 from fedmdmn.data.reader import Input
-from fedmdmn.models.network import in_chunks
 from fedmdmn.models.predictor import Predictor
+from fedmdmn.moments import mean_and_variance
+from fedmdmn.moments import moments as sums_of
 from fedmdmn.seeds import thinned
 from fedmdmn.tasks.task import Task
 from fedmdmn.values import Floats, Json
@@ -75,16 +76,10 @@ class Shift:
 
 def moments(features: Features, index: Index, groups: np.ndarray | None) -> Moments:
     index = index[thinned(len(index), 8192)]
-
-    def sums(x: Tensor) -> Tensor:
-        return torch.stack([x.double().sum(dim=0), x.double().square().sum(dim=0)])[None]
-
-    mean, square = in_chunks(sums, features, index, _CPU).sum(dim=0) / len(index)
-    return Moments(
-        rows=len(index) if groups is None else len(np.unique(groups[index])),
-        means=mean.tolist(),
-        variances=(square - mean**2).clamp(min=0).tolist(),
-    )
+    chunks = np.array_split(index, -(-len(index) // 1024))
+    means, variances = mean_and_variance(sums_of(features.take(part).numpy()) for part in chunks)
+    rows = len(index) if groups is None else len(np.unique(groups[index]))
+    return Moments(rows=rows, means=means.tolist(), variances=variances.tolist())
 
 
 def pooled(profiles: Sequence[Profile], rows: Sequence[int]) -> Profile:
@@ -92,14 +87,14 @@ def pooled(profiles: Sequence[Profile], rows: Sequence[int]) -> Profile:
     weights = np.array(rows) / sum(rows)
 
     def joined(parts: list[Moments]) -> Moments:
-        means, variances = (
-            np.array([getattr(p, f) for p in parts]) for f in ("means", "variances")
+        means, variances = mean_and_variance(
+            {"count": [n], "mean": part.means, "squares": n * np.array(part.variances)}
+            for n, part in zip(rows, parts, strict=True)
         )
-        mean = weights @ means
         return Moments(
             rows=max(1, round(1 / (weights**2 / [part.rows for part in parts]).sum())),
-            means=mean.tolist(),
-            variances=(weights @ (variances + (means - mean) ** 2)).tolist(),
+            means=means.tolist(),
+            variances=variances.tolist(),
         )
 
     columns = sorted({column for profile in profiles for column in profile.missing})

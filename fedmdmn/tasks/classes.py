@@ -8,12 +8,12 @@ from typing import Any
 from numpy.typing import NDArray
 
 from fedmdmn.errors import NothingToLearn, Notice, UserError, listing
-from fedmdmn.names import fold, natural
+from fedmdmn.names import NO_AND_YES, fold, natural
 from fedmdmn.tasks.task import Labels
 
 MAX_CLASSES = 1_000
 _MANY_NUMBERS = 20
-_NO_AND_YES = (("0", "1"), ("false", "true"), ("no", "yes"), ("n", "y"))
+_NO_AND_YES = (("0", "1"), *NO_AND_YES)
 _TRUTH = {word: truth for pair in _NO_AND_YES for truth, word in enumerate(pair)}
 
 

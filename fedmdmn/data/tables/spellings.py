@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 
+from fedmdmn.names import NO_AND_YES
+
 Book = Mapping[str, float]
 """A code book: the code behind each value label. Like all words here, labels are folded."""
 
@@ -26,9 +28,9 @@ def _truths(known: Collection[str], words: Collection[str]) -> dict[str, str]:
 
     `t` and `f` count only as a pair, and 1 and 0 only where there is no other number.
     """
-    every, pairs = {*known, *words}, [("yes", "no"), ("true", "false"), ("y", "n")]
-    pairs += [("t", "f")] * ({"t", "f"} <= every)
-    pairs += [("1", "0")] * ({w for w in every if _NUMERAL.fullmatch(w)} <= {"0", "1"})
+    every, pairs = {*known, *words}, [*NO_AND_YES]
+    pairs += [("f", "t")] * ({"t", "f"} <= every)
+    pairs += [("0", "1")] * ({w for w in every if _NUMERAL.fullmatch(w)} <= {"0", "1"})
     sides = list(zip(*pairs, strict=True))
     if not all(every.intersection(side) for side in sides):
         return {}

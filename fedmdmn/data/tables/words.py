@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fedmdmn.data.tables.sheet import Cells, Sheet, strings
 from fedmdmn.data.tables.spellings import plain
-from fedmdmn.names import fold
+from fedmdmn.names import NO_AND_YES, fold
 
 MISSING = frozenset(
     {
@@ -30,7 +30,7 @@ NO_NUMBER = frozenset(
     }
 )
 """These can be categories, but among numbers they mean missing."""
-TRUTHS = {"true": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
+TRUTHS = {word: float(truth) for pair in NO_AND_YES for truth, word in enumerate(pair)}
 """These can be categories, but among zeros and ones they are those."""
 
 _DECIMAL = re.compile(r"(-?\d+)(?:\.|,(?!\d{3}$))(\d+)")

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from fedmdmn.data.features import Dense, Features, Index, Sparse
+from fedmdmn.data.hub import INSTALL
 from fedmdmn.data.reader import MAX_FEATURES, DataSpec, Inputs, Rows, Summary
 from fedmdmn.data.tables.files import site_files
 from fedmdmn.data.tables.header import Wanted
@@ -177,9 +178,7 @@ def _tokenizer(name: str) -> Any:
     try:
         from transformers import AutoTokenizer
     except ImportError:
-        raise UserError(
-            'model.pretrained needs transformers: pip install "fedmdmn[pretrained]".'
-        ) from None
+        raise UserError(INSTALL) from None
     try:
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     except (OSError, ValueError) as error:

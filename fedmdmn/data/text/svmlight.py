@@ -1,14 +1,13 @@
 """Counts in the svmlight format."""
 
-import gzip
-import zlib
 from bisect import bisect_left
 from collections.abc import Sequence
-from io import BytesIO
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 
 from fedmdmn.data.reader import MAX_FEATURES, Rows
@@ -52,11 +51,10 @@ def _rows_of(path: Path) -> tuple[list[str], Places]:
     if not path.name.lower().endswith(SVMLIGHT):
         mend = suggestion(path.suffix, SVMLIGHT, "Endings")
         raise UserError(f"{path}: the run was trained on svmlight files. {mend}")
-    opened: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opened(path, "rt", encoding="utf-8-sig", errors="replace") as file:
+        with TextIOWrapper(pa.input_stream(path), "utf-8-sig", "replace") as file:
             rows = {n: line for n, line in enumerate(file, 1) if line.lstrip()[:1] not in "#"}
-    except (OSError, EOFError, zlib.error) as error:
+    except OSError as error:
         raise UserError(f"{path}: cannot be read ({error}).") from None
     if not rows:
         raise UserError(f"{path.name}: the file has no rows. Add rows, or leave it out.")
