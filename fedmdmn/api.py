@@ -66,9 +66,6 @@ def run(
     with _working_on(data):
         resolved = resolve(scenario, overrides)
         folder = Path(out) if out else default_folder(resolved.name, resume)
-        stored = (folder / name for name in ("scenario.yaml", "rehearsals.json"))
-        if resume and any(b"min_count" not in f.read_bytes() for f in stored if f.is_file()):
-            resolved = resolve(scenario, {"privacy.min_count": 1, **(overrides or {})})
         with progress_bar(resolved.scenario.method, "rounds", progress) as advance:
             rehearsing = partial(advance, unit="rehearsal fits")
             result = run_into(folder, resolved, engine, resume, advance, on_rehearsal=rehearsing)

@@ -2,15 +2,18 @@
 
 import sys
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import torch
 from flwr.app import ConfigRecord, Context, Error, Message
+from pydantic import Field
 from safetensors.torch import load
 
 from fedmdmn import predictions
 from fedmdmn.clients.app import SiteApp, answer_all
+from fedmdmn.clients.log import SENT, Log
 from fedmdmn.clients.node import Node
 from fedmdmn.clients.row_cache import RowCache
 from fedmdmn.clients.saving import to_bytes
@@ -19,6 +22,7 @@ from fedmdmn.core.plan import Plan
 from fedmdmn.errors import Refusal, RunError, UserError, listing
 from fedmdmn.files import replacing
 from fedmdmn.folders import Folder
+from fedmdmn.methods import method_class
 from fedmdmn.models import store
 from fedmdmn.models.predictor import Model
 from fedmdmn.names import fold
@@ -28,6 +32,8 @@ from fedmdmn.scenario.files import to_yaml
 from fedmdmn.seeds import seed_of
 from fedmdmn.values import Json
 
+SITE_MODELS = "site-models"
+
 
 class NodeSettings(Settings):
     """A SuperNode's `--node-config`."""
@@ -36,6 +42,10 @@ class NodeSettings(Settings):
     data: ScenarioPath
     out: ScenarioPath = Path("runs")
     allow: str = ""
+    min_count: int = Field(default=5, ge=1)
+    """The scenario can raise it, and never lower it."""
+    group: Name | None = None
+    """The column that names patients, whatever the scenario says."""
     gpu: int = 0
 
 
@@ -47,6 +57,8 @@ class DeployedNode(Node):
             raise Refusal(str(error)) from error
         super().__init__(context.node_config, RowCache())
         self.context = context
+        now = datetime.now(UTC).isoformat(timespec="seconds")
+        self.log = Log(self.settings.site, kept=True, time=now, run=context.run_id)
         # Flower may start a new process for each message, so all that must last is in the context.
         known = context.state.config_records.get("node")
         self.name = str(known["name"]) if known else self.settings.site
@@ -58,7 +70,8 @@ class DeployedNode(Node):
                         fit.states[kind].update(load(content))
 
     def remember(self) -> None:
-        """Put all that must last into the context."""
+        """Put all that must last into the context, and what is about to leave into the log."""
+        self.log.write(self.settings.out.resolve() / SENT)
         self.context.state.clear()
         self.context.state["node"] = ConfigRecord({"name": self.name})
         for number, fit in self.fits.items():
@@ -66,7 +79,9 @@ class DeployedNode(Node):
             self.context.state[str(number)] = ConfigRecord({"plan": fit.plan_text, **states})
 
     def failure(self, error: Exception) -> Failure:
-        return _told(error, str(self.config["site"]))
+        fault = _told(error, str(self.config["site"]))
+        self.log.add_error(fault.reason)
+        return fault
 
     def own(self, scenario: Scenario) -> Scenario:
         """Also takes the coordinator's spelling of the site's name."""
@@ -77,7 +92,18 @@ class DeployedNode(Node):
                 f"it does not let {listing(refused)} leave. Remove that from the scenario's allow, "
                 "or ask the site to add it to allow in its --node-config."
             )
-        return scenario.model_copy(update={"data": self._own_data(scenario.data)})
+        if method_class(scenario.method).shares_models and SITE_MODELS not in granted:
+            raise Refusal(
+                f"{scenario.method} shows a site's own model to other sites. Use another method, "
+                f"or ask the site to add {SITE_MODELS} to allow in its --node-config."
+            )
+        least = max(scenario.privacy.min_count, self.settings.min_count)
+        if (scenario.train.batch_size or least) < self.settings.min_count:
+            raise Refusal(f"train.batch_size: it takes no step on fewer than {least} rows.")
+        privacy = scenario.privacy.model_copy(update={"min_count": least})
+        data = self._own_data(scenario.data)
+        data |= {"group": self.settings.group} if self.settings.group else {}
+        return scenario.model_copy(update={"data": data, "privacy": privacy})
 
     def _own_data(self, data: Mapping[str, Any]) -> Json:
         """The scenario's `data` block, reading from where this site says."""
@@ -98,11 +124,10 @@ class DeployedNode(Node):
         text = plan.model_dump_json(exclude={"scenario": {"engine", "device"}})
         return self.settings.out.resolve() / "checkpoints" / f"{seed_of(text):016x}"
 
-    def keep(self, fit: SiteFit, model: Model, lines: Path) -> None:
+    def keep(self, plan: Plan, model: Model, lines: Path) -> None:
         """In a folder that `fedmdmn predict` takes."""
-        plan = fit.plan
         folder = Folder(self.settings.out.resolve() / str(self.context.run_id), "run")
-        if self.name in plan.targets:
+        if self.name in plan.scenario.targets:
             with replacing(folder.file("predictions.csv")) as file:
                 predictions.write_rows(file, [predictions.header(plan.task)])
                 file.write(lines.read_bytes())

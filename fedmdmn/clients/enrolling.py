@@ -2,10 +2,11 @@
 
 from importlib.metadata import version
 
-from fedmdmn.clients import site_data
+from fedmdmn.clients.describing import described, leaving
 from fedmdmn.clients.node import Node
 from fedmdmn.clients.site_fit import SiteFit
 from fedmdmn.core.exchange import Inbox, record
+from fedmdmn.errors import Notice
 from fedmdmn.plugins import require_same
 from fedmdmn.protocol.replies import Description, Hello, Ready
 from fedmdmn.scenario import Scenario
@@ -23,7 +24,7 @@ def hello(node: Node, inbox: Inbox) -> Hello:
 def describe(node: Node, inbox: Inbox, scenario: str, lopsided: list[str]) -> Description:
     settings = Scenario.model_validate_json(scenario)
     reader, rows = node.rows(settings)
-    return site_data.describe(reader, settings, node.name, rows, node.name in lopsided)
+    return leaving(described(reader, settings, node.name, rows, node.name in lopsided), node.log)
 
 
 @record(SUMS)
@@ -39,4 +40,7 @@ def prepare(
     require_same(plugins)
     node.fits = {number: held for number, held in node.fits.items() if number in beside}
     held = node.fits[fit] = SiteFit(node, plan)
-    return Ready(device=held.site.network.device.type, warnings=held.answers.warnings)  # type: ignore[arg-type]
+    told = [Notice(node.name, *each) for each in held.answers.warnings.items()]
+    told = node.log.keep_home(told) if held.answers.rows.least > 1 else told
+    warnings = {each.kind: each.message for each in told}
+    return Ready.model_validate({"device": held.site.network.device.type, "warnings": warnings})

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from fedmdmn.clients.gate import copied, let_out
+from fedmdmn.clients.gate import copied
 from fedmdmn.clients.node import Node
 from fedmdmn.clients.time_limit import Late, time_limit
 from fedmdmn.core.method import Grouping
@@ -60,4 +60,7 @@ def _together(nodes: Mapping[str, Node], call: Call, sites: Sequence[Site]) -> R
     fit.enter(call.note)  # the first site's generator serves them all
     own = [copied(call.each.get(site.name, {})) for site in sites]
     replies = handler.__self__.answer_group(sites, copied(call.shared), own)
-    return {s.name: let_out(handler, r, fit.plan) for s, r in zip(sites, replies, strict=True)}
+    return {
+        site.name: nodes[site.name].send(call.note, handler, reply, fit.plan)
+        for site, reply in zip(sites, replies, strict=True)
+    }

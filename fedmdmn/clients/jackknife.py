@@ -9,6 +9,7 @@ import numpy as np
 from fedmdmn.clients.site_data import Answers
 from fedmdmn.data.partition import independent_units, own_split
 from fedmdmn.data.reader import Rows
+from fedmdmn.privacy.tables import merged
 from fedmdmn.protocol.replies import MOST_PARTS, Jackknife
 from fedmdmn.seeds import seed_of
 from fedmdmn.tasks.task import Task
@@ -29,7 +30,8 @@ def parts_of(rows: Rows) -> Ints:
     training, tests = own_split(rows)
     scored = tests if len(tests) else training
     dealt = np.random.default_rng(seed_of("parts")).permutation(np.unique(unit[scored]))
-    count = max(1, min(MOST_PARTS, len(dealt), len(scored) // FEWEST_ROWS))
+    patients = len(scored) if rows.group is None else len(dealt)
+    count = max(1, min(MOST_PARTS, len(dealt), len(scored) // FEWEST_ROWS, patients // rows.least))
     part = np.zeros(unit.max() + 1, dtype=np.int64)
     part[dealt] = np.arange(len(dealt)) % count
     return np.asarray(part[unit])
@@ -39,9 +41,15 @@ def changes(task: Task, answers: Answers, predicted: Floats) -> Jackknife:
     """`predicted` is for the scored rows."""
     parts, y = parts_of(answers.rows), answers.y[answers.scored]
     count, part = int(parts.max()) + 1, parts[answers.scored]
-    if len(np.unique(part)) < 2:
+    patients = answers.rows.patients.of(answers.scored)
+    # A part with too few scored patients goes out with its neighbour, and alone changes nothing.
+    joined = merged(part, np.ones(len(part), bool), patients)
+    part = np.array([part[joined == n].min(initial=count) for n in range(count)])[joined]
+    hidden = task.withheld(y, predicted, patients)
+    if len(np.unique(part)) < 2 or task.scores[0].name in hidden:
         return Jackknife()
     whole = task.measure(y, predicted)
     without = [task.measure(y[part != p], predicted[part != p]) for p in range(count)]
-    found = {s.name: [w[s.name] - whole[s.name] for w in without] for s in task.scores if s.sign}
+    names = [score.name for score in task.scores if score.sign and score.name not in hidden]
+    found = {name: [each[name] - whole[name] for each in without] for name in names}
     return Jackknife(changes={name: own for name, own in found.items() if np.isfinite(own).all()})

@@ -10,9 +10,10 @@ from pydantic import TypeAdapter
 
 from fedmdmn.clients import site_data
 from fedmdmn.clients.gate import let_out
+from fedmdmn.clients.log import Log, file_of
 from fedmdmn.clients.row_cache import RowCache
 from fedmdmn.clients.site_fit import SiteFit
-from fedmdmn.core.exchange import Inbox, NotSent, Payload, handler_name
+from fedmdmn.core.exchange import Declared, Inbox, NotSent, Payload, handler_name
 from fedmdmn.core.plan import Plan
 from fedmdmn.data.reader import Reader, Rows
 from fedmdmn.errors import UserError
@@ -31,6 +32,8 @@ EXCHANGES = (
 
 Each takes the `node` or the site's `fit`, then its `inbox`, then arguments, which are validated.
 """
+_MILESTONES = ("save", "score", "jackknife", "at_home")
+"""The exchanges at which a simulated site writes its log out."""
 NodeConfig = Mapping[str, str | int | float]
 """Its `site`, and in a simulation its `folder` and the number of its `gpu`."""
 
@@ -53,6 +56,7 @@ class Node:
         self.config, self._cache = config, cache
         self.name = str(config["site"])
         self.fits: dict[int, SiteFit] = {}
+        self.log = Log(self.name, kept="folder" in config)
 
     def answer(self, note: Json, tensors: Payload) -> Answer:
         inbox = Inbox(tensors)
@@ -60,18 +64,26 @@ class Node:
             inbox.predictor, given = note.get("predictor", ""), note.get("arguments", {})
             arguments = {k: _checker(handler, k).validate_python(v) for k, v in given.items()}
             if "node" in handler.__annotations__:
-                return let_out(handler, handler(self, inbox, **arguments), None)
+                return self.send(note, handler, handler(self, inbox, **arguments), None)
             fit = self.fits[note["fit"]]
-            return let_out(handler, handler(fit, inbox, **arguments), fit.plan)
+            return self.send(note, handler, handler(fit, inbox, **arguments), fit.plan)
         fit = self.fits[note["fit"]]
         handler = fit.handler(note)
         try:
-            return let_out(handler, handler(fit.enter(note), inbox), fit.plan)
+            return self.send(note, handler, handler(fit.enter(note), inbox), fit.plan)
         except NotSent as error:
             raise Withheld(
                 f"in {handler.__name__}, {error.args[0]}. Send it from the server, or keep it in "
                 "site.state or site.scratch."
             ) from error
+
+    def send(self, note: Json, handler: Any, reply: Any, plan: Plan | None) -> Answer:
+        """Put a reply through the gate, and into the site's log."""
+        answer = let_out(handler, reply, plan)
+        self.log.add(note, Declared.by(handler), answer)
+        if note["exchange"] in _MILESTONES and "folder" in self.config:
+            self.log.write(file_of(self.name, Path(str(self.config["folder"]))))
+        return answer
 
     def failure(self, error: Exception) -> Failure:
         """What the server is told of an error here."""
@@ -83,7 +95,7 @@ class Node:
     def rows(self, scenario: Scenario) -> tuple[Reader[Any], Rows]:
         own = self.own(scenario)
         reader, rows = self._cache.reader(own), self._cache.rows(own, self.name)
-        return reader, site_data.read(reader, scenario, self.name, rows)
+        return reader, site_data.read(reader, own, self.name, rows)
 
     def own(self, scenario: Scenario) -> Scenario:
         """The scenario as this site reads its data by it."""
@@ -93,5 +105,5 @@ class Node:
         """Where this site keeps its own files of a run."""
         return Path(str(self.config["folder"]))
 
-    def keep(self, fit: SiteFit, model: Model, lines: Path) -> None:
+    def keep(self, plan: Plan, model: Model, lines: Path) -> None:
         """Keep the finished model and a target's predictions. In a simulation, the server does."""

@@ -8,15 +8,22 @@ import torch
 
 from fedmdmn import predictions
 from fedmdmn.clients.jackknife import changes
-from fedmdmn.clients.site_data import Answers
+from fedmdmn.clients.node import Node
+from fedmdmn.clients.site_data import Answers, features_of
 from fedmdmn.clients.site_fit import SiteFit
 from fedmdmn.core.exchange import Inbox, record
+from fedmdmn.core.plan import Plan
 from fedmdmn.core.site import Site, Source
 from fedmdmn.data.features import Index
 from fedmdmn.data.reader import Rows
 from fedmdmn.errors import RunError
-from fedmdmn.models.predictor import Model, Predictor
-from fedmdmn.protocol.replies import Jackknife, Scores, Validation
+from fedmdmn.models.predictor import PREDICTORS, Model, Predictor
+from fedmdmn.privacy.counts import WITHHELD, Patients
+from fedmdmn.privacy.tables import rounded
+from fedmdmn.protocol.replies import Jackknife, Reply, Scores, Validation
+from fedmdmn.seeds import seed_of
+from fedmdmn.tasks import intervals
+from fedmdmn.tasks.task import Task
 from fedmdmn.values import Ints, Json
 
 CURVE_ROWS = 256
@@ -24,6 +31,20 @@ CURVE_ROWS = 256
 
 def _thinned(index: np.ndarray) -> np.ndarray:
     return index[:: -(-len(index) // CURVE_ROWS)]
+
+
+def _label_free(task: Task, outputs: torch.Tensor, patients: Patients) -> Json:
+    """The predicted shares are rounded: they would give the cells of a confusion matrix away."""
+    said, count = task.label_free(outputs), patients.count(np.ones(len(outputs), bool))
+    if "predicted_shares" in said:
+        said["predicted_shares"] = rounded(said["predicted_shares"], count, patients.least)
+    return said
+
+
+def _at_target(site: Site, predictor: Predictor, answers: Answers) -> torch.Tensor:
+    """Every row's outputs, with nothing blanked: its own predictions stay at the site."""
+    features = answers.unblanked() if answers.unblanked else site.features
+    return _finite(predictor.outputs(features, np.arange(len(answers.rows))), "outputs are")
 
 
 def outputs_of(site: Site, predictor: Predictor, index: np.ndarray) -> torch.Tensor:
@@ -44,7 +65,9 @@ def validate(fit: SiteFit, inbox: Inbox) -> Validation:
     """A point on the learning curve. It steers nothing, and uses no target's labels."""
     site, predictor, task = fit.site, fit.predictor(inbox), fit.plan.task
     if site.name in site.plan.targets:
-        return Validation(**task.label_free(outputs_of(site, predictor, _thinned(site.training))))
+        index = _thinned(site.training)
+        outputs = outputs_of(site, predictor, index)
+        return Validation(**_label_free(task, outputs, fit.answers.rows.patients.of(index)))
     assert isinstance(site, Source)
     if not len(site.validation):
         return Validation()
@@ -57,11 +80,33 @@ def validate(fit: SiteFit, inbox: Inbox) -> Validation:
 @record("scores")
 def score(fit: SiteFit, inbox: Inbox, keep: bool) -> Scores:
     """The model's entry in `result.json` for this site. With `keep`, it is the run's own."""
-    file = fit.folder / f"{fit.site.index}.csv" if keep else None
+    file = fit.folder / lines_of(fit.site.name) if keep else None
     entry = _entry(fit.site, fit.predictor(inbox), fit.answers, file)
     if file:
-        fit.node.keep(fit, Model(inbox.predictor, inbox), file)
+        fit.node.keep(fit.plan, Model(inbox.predictor, inbox), file)
     return Scores.model_validate(entry, context=(fit.plan, fit.site.name))
+
+
+@record("scores")
+def at_home(node: Node, inbox: Inbox, plan: str) -> Reply:
+    """At a site that sat out. It keeps the model and, as a target, its predictions."""
+    agreed = Plan.model_validate_json(plan)
+    (reader, rows), network = node.rows(agreed.scenario), agreed.network()
+    file, task = node.folder(agreed) / lines_of(node.name), agreed.task
+    if node.name in agreed.scenario.targets:
+        features = features_of(reader, agreed, node.name, rows, network)
+        outputs = PREDICTORS[inbox.predictor](network, inbox).outputs(
+            features, np.arange(len(rows))
+        )
+        lines = predictions.lines(node.name, rows.ids, task.decode(outputs), task)
+        predictions.write_csv(file, lines)
+    node.keep(agreed, Model(inbox.predictor, inbox), file)
+    return Reply()
+
+
+def lines_of(site: str) -> str:
+    """The name of the file in which a target writes its predictions."""
+    return f"{seed_of(site):016x}.csv"
 
 
 @record("scores")
@@ -70,18 +115,20 @@ def jackknife(fit: SiteFit, inbox: Inbox) -> Jackknife:
     site, answers, task = fit.site, fit.answers, fit.plan.task
     if site.name not in fit.plan.targets or not len(answers.scored):
         return Jackknife()
-    outputs = outputs_of(site, fit.predictor(inbox), answers.scored)
-    return changes(task, answers, task.decode(outputs))
+    predicted = task.decode(_at_target(site, fit.predictor(inbox), answers))
+    return changes(task, answers, predicted[answers.scored])
 
 
 def _entry(site: Site, predictor: Predictor, answers: Answers, file: Path | None) -> Json:
     task, rows, scored = site.plan.task, answers.rows, answers.scored
+    if few := rows.patients.of(scored).few(np.ones(len(scored), bool)):
+        scored = scored[:0]
     if len(scored):
         scored = np.append(scored, answers.unknown)
     entry: Json = {"n": len(rows), "scored": len(scored)}
     if site.name in site.plan.targets:
-        outputs = outputs_of(site, predictor, np.arange(len(rows)))
-        entry |= task.label_free(outputs)
+        outputs = _at_target(site, predictor, answers)
+        entry |= _label_free(task, outputs, rows.patients)
         entry["scored_rows_were_adapted_to"] = answers.seen_in_training
         predicted = task.decode(outputs)
         if file:
@@ -94,10 +141,22 @@ def _entry(site: Site, predictor: Predictor, answers: Answers, file: Path | None
         names = [score.name for score in task.scores]
         why = "it has no labels" if site.name in site.plan.targets else "it has no validation rows"
         why = "no source has any of its classes" if len(answers.unknown) else why
+        why = rows.patients.withheld("have a label") if few else why
         return entry | dict.fromkeys(names) | {"undefined": dict.fromkeys(names, why)}
     y = answers.y[scored]
     y[len(answers.scored) :] = -1
-    return entry | task.score(y, predicted, _groups(rows, scored))
+    entry |= task.score(y, predicted, _groups(rows, scored), rows.patients.of(scored))
+    if site.name in site.plan.targets and "events" in entry and entry["events"] is None:
+        return _without_a_count(entry, task)
+    return entry
+
+
+def _without_a_count(entry: Json, task: Task) -> Json:
+    """Where a target's events are too few to be counted, its accuracy would count them."""
+    why = entry["undefined"].get(task.scores[0].name, "")
+    if not why.startswith(WITHHELD):
+        return entry
+    return entry | intervals.entry({score.name: why for score in task.scores}, {})
 
 
 def _groups(rows: Rows, scored: Index) -> Ints | None:

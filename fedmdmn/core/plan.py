@@ -8,9 +8,10 @@ from pydantic import BaseModel, ConfigDict
 
 from fedmdmn.data.reader import Inputs
 from fedmdmn.lazy import Tensor, torch
-from fedmdmn.scenario import Scenario
+from fedmdmn.scenario.stored import StoredScenario
 from fedmdmn.seeds import seed_of
 from fedmdmn.tasks.task import Labels, Task, task_of
+from fedmdmn.values import Json
 
 if TYPE_CHECKING:
     from fedmdmn.models.network import Network
@@ -22,7 +23,7 @@ class Plan(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    scenario: Scenario
+    scenario: StoredScenario
     sites: tuple[str, ...]
     """In the order of every vector and matrix over sites."""
     rows: tuple[int, ...]
@@ -30,10 +31,13 @@ class Plan(BaseModel):
     labels: Labels
     lopsided: tuple[str, ...] = ()
     """Targets of a rehearsal that drop most rows of some classes."""
+    gated: bool = False
+    """Whether any site holds back what describes too few patients."""
 
-    @property
+    @cached_property
     def targets(self) -> tuple[str, ...]:
-        return self.scenario.targets
+        """The scenario's, less any that sit out. There may be none."""
+        return tuple(site for site in self.scenario.targets if site in self.sites)
 
     @cached_property
     def sources(self) -> tuple[str, ...]:
@@ -72,6 +76,17 @@ class Plan(BaseModel):
         """Equal among the targets, summing to 1."""
         return self.is_target() / len(self.targets)
 
+    def text_for(self, site: str | None) -> str:
+        """As JSON, with no scaling but that site's own and the shared one."""
+        own = _only_for(site, self.inputs.preprocessing)
+        inputs = self.inputs.model_copy(update={"preprocessing": own})
+        return self.model_copy(update={"inputs": inputs}).model_dump_json()
+
+    @property
+    def scales_sites(self) -> bool:
+        """Whether sites have scalings of their own."""
+        return _only_for(None, self.inputs.preprocessing) != self.inputs.preprocessing
+
     def card(self) -> "Card":
         """What it takes to build the network again."""
         from fedmdmn.models.store import Card
@@ -88,3 +103,12 @@ class Plan(BaseModel):
     def network(self, device: "torch.device | None" = None) -> "Network":
         """A new network, with the run's initial weights."""
         return self.card().network(device)
+
+
+def _only_for(site: str | None, preprocessing: Json) -> Json:
+    """A reader keeps what is each site's own in a mapping called `sites`, at any depth."""
+    kept = {k: _only_for(site, v) if isinstance(v, dict) else v for k, v in preprocessing.items()}
+    by_site = preprocessing.get("sites")
+    if isinstance(by_site, dict) and "kind" not in by_site:  # or it is a column of that name
+        kept["sites"] = {name: own for name, own in by_site.items() if name == site or own is None}
+    return kept

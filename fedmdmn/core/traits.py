@@ -14,6 +14,8 @@ class Traits:
     Options: ClassVar[type[Settings]] = Settings
     needs: ClassVar[tuple[str, ...]] = ()
     """What the scenario must `allow`: "row-features" or "pooled-rows"."""
+    shares_models: ClassVar[bool] = False
+    """Whether it sends one site's own model to another. A real site must agree to that."""
     regression: ClassVar[bool] = True
     """Whether it can predict a number as well as a class."""
     survival: ClassVar[bool] = False

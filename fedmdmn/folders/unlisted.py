@@ -29,6 +29,7 @@ _OTHERS = {
         "metrics.jsonl": rb'\{"round": 1\b|\Z',
         "model.safetensors": rb'(?s).{8}\{"__metadata__":\{"fedmdmn"',
         "predictions.csv": b"site,id,",
+        "sent.jsonl": b'{"site": ',
         "embedding.npz": rb"(?s).{30}site\.npy",
     },
     "adaptation": {},

@@ -41,9 +41,8 @@ def imply(fit: SiteFit, inbox: Inbox, spread: float, posing: bool) -> Expectatio
     if posing and len(answers.scored):
         known = torch.isin(torch.from_numpy(tested), torch.from_numpy(answers.scored)).numpy()
         y, some = answers.y[tested[known]], thinned(int(known.sum()))
-        scores = task.measure(y, predicted[known])
         reply.truth = Truth(
-            scores={name: value for name, value in scores.items() if abs(value) < torch.inf},
+            scores=task.shared(y, predicted[known], answers.rows.patients.of(tested[known])),
             miscalibration=miscalibration(
                 task, belief.of(known).of(some), torch.from_numpy(y[some])
             ),

@@ -16,6 +16,7 @@ Mask = NDArray[np.bool_]
 
 MOST_LEVELS = 10
 """Numbers with no more common values than this may be codes, and so categories."""
+WITHHELD = "it is withheld"
 _GLANCE = 1_000
 
 
@@ -40,7 +41,7 @@ class Patients:
 
     def withheld(self, what: str) -> str:
         """Why a figure is not given."""
-        return f"it is withheld, since fewer than {self.least} patients {what}."
+        return f"{WITHHELD}, since fewer than {self.least} patients {what}."
 
     def safe_count(self, rows: Mask) -> int:
         """How many rows these are: none if they are too few, and all if the others are."""

@@ -14,6 +14,7 @@ from pydantic import (
 
 from fedmdmn.data.labels import Warnings
 from fedmdmn.data.reader import Summary
+from fedmdmn.privacy.counts import WITHHELD
 from fedmdmn.values import Json
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -42,6 +43,10 @@ class Description(Reply):
     labels: Json | None
     """Class counts or label sums, from a source only."""
     summary: Summary
+    least: PositiveInt = 1
+    """The site's `min_count`, which its own settings may have raised."""
+    sits_out: bool = False
+    """Whether it has too few patients. Its other fields then say nothing."""
 
 
 class Ready(Reply):
@@ -108,6 +113,9 @@ class Scores(_Predicted):
     trivial: dict[str, float | None] = {}
     undefined: dict[str, str]
 
+    def is_withheld(self, score: str) -> bool:
+        return self.undefined[score].startswith(WITHHELD)
+
     @model_validator(mode="after")
     def _every_score_is_given_or_explained(self, info: ValidationInfo) -> Self:
         plan, site = info.context or (None, None)
@@ -119,7 +127,7 @@ class Scores(_Predicted):
             name, (low, high) = score.name, score.bounds
             if (value := details.get(name)) is None:
                 unexplained = name not in details or name not in self.undefined
-                if unexplained or (self.scored and score.always):
+                if unexplained or (self.scored and score.always and not self.is_withheld(name)):
                     raise ValueError(f"{name} is missing")
             elif not (isinstance(value, int | float) and low <= value <= high):
                 raise ValueError(f"{name} is not a number from {low} to {high}")

@@ -97,6 +97,8 @@ class Recalibration(Record):
 
 class Target(SiteScores):
     scored_rows_were_adapted_to: bool = False
+    sits_out: bool = False
+    """Whether it has too few patients to take part. It has its predictions, and nothing else."""
     confidence: float | None = None
     predicted_shares: list[float] = []
     forecast: dict[str, Forecast] = {}

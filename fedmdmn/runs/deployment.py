@@ -9,7 +9,7 @@ from flwr.serverapp import Grid
 
 from fedmdmn.engines.simulation import one_thread
 from fedmdmn.errors import Notice, RunError, UserError
-from fedmdmn.runs.folder import default_folder, train_in
+from fedmdmn.runs.folder import as_begun, default_folder, train_in
 from fedmdmn.runs.resolve import resolve
 from fedmdmn.runs.run import Job, Run
 from fedmdmn.scenario import Settings, files, validate
@@ -51,6 +51,7 @@ def coordinate(grid: Grid, context: Context) -> Json:
     if scenario.train.stacked:
         raise UserError(f"{settings.scenario}: train.stacked: real sites step apart. Remove it.")
     out = Path(settings.out or default_folder(resolved.name, settings.resume)).resolve()
+    scenario = as_begun(out, scenario) if settings.resume else scenario
     keys = settings.keys or (KEYS if Path(KEYS).exists() else None)
     owners = read_keys(Path(keys), resolved.sites) if keys else None
     if not owners:

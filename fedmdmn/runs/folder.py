@@ -14,11 +14,12 @@ from fedmdmn.clients.site_fit import device_for
 from fedmdmn.engines.simulation import simulate
 from fedmdmn.errors import UserError
 from fedmdmn.folders import Folder
-from fedmdmn.runs import checkpoint
+from fedmdmn.runs import checkpoint, journal
 from fedmdmn.runs.journal import SITES
 from fedmdmn.runs.resolve import Resolved, as_today
 from fedmdmn.runs.run import RESULT, Job, Run
 from fedmdmn.scenario import Scenario, files, validate
+from fedmdmn.scenario.stored import AS_IT_WAS, as_stored
 from fedmdmn.server.channel import Channel
 from fedmdmn.values import Json
 
@@ -33,6 +34,19 @@ def default_folder(name: str, resume: bool) -> Path:
             break
         last = folder
     return last if resume else folder
+
+
+def as_begun(out: Path, scenario: Scenario) -> Scenario:
+    """With what the run in `out` did before there was a key for it, unless the key is now given."""
+    if (out / "scenario.yaml").is_file():
+        stored = files.read(out / "scenario.yaml")
+    else:
+        stored = journal.scenario_in(out)
+    if not stored:
+        return scenario
+    lacking = AS_IT_WAS.keys() - stored.keys() - scenario.model_fields_set
+    then = validate(Scenario, dict(scenario) | {key: AS_IT_WAS[key] for key in lacking})
+    return scenario.model_copy(update={key: getattr(then, key) for key in lacking})
 
 
 def _result_in(folder: Folder) -> Json | None:
@@ -61,7 +75,7 @@ def _refuse_to_overwrite(folder: Folder, resume: bool) -> None:
 
 
 def _refuse_other_settings(out: Path, scenario: Scenario) -> None:
-    before = as_today(validate(Scenario, files.read(out / "scenario.yaml")))
+    before = as_today(validate(Scenario, as_stored(files.read(out / "scenario.yaml"))))
     if changed := files.differences(files.as_read(before), files.as_read(scenario)):
         raise UserError(
             f"{out}: the finished run here has other settings ({', '.join(changed)}). Choose "
@@ -98,7 +112,7 @@ def run_into(
     jackknife: bool = False,
 ) -> Json:
     """Train, or finish training, and return `result.json`."""
-    scenario = resolved.scenario
+    scenario = as_begun(out, resolved.scenario) if resume else resolved.scenario
     if engine not in ENGINES:
         raise UserError(f'--engine: "{engine}" is unknown. Engines: {", ".join(ENGINES)}.')
     if not scenario.engine.address:

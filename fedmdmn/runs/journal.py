@@ -1,7 +1,9 @@
 """A run's rehearsals on disk, finished or under way, so that resuming carries them all on."""
 
+import json
 import time
 from collections.abc import Mapping
+from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
@@ -11,12 +13,13 @@ from fedmdmn.forecast.auto import Auto
 from fedmdmn.forecast.rehearsals import UNADAPTED, Memory, Rehearsed
 from fedmdmn.runs import checkpoint
 from fedmdmn.runs.resolve import as_today
-from fedmdmn.scenario import Scenario
 from fedmdmn.scenario.files import differences
+from fedmdmn.scenario.stored import StoredScenario
 from fedmdmn.seeds import seed_of
 from fedmdmn.server.federation import Federation
 from fedmdmn.server.fit import Fit
 from fedmdmn.stamp import code_stamp
+from fedmdmn.values import Json
 
 SITES = ".sites"
 """Under a simulated run's folder, the sites' own files. They go when the run is finished."""
@@ -27,12 +30,20 @@ UNDER_WAY = ".rehearsals"
 
 class _Saved(BaseModel):
     format: int = 1
-    scenario: Scenario
+    scenario: StoredScenario
     checksums: dict[str, int]
     """Of the sources' data."""
     fits: dict[str, Rehearsed] = {}
     sent: dict[str, dict[str, int]] = {}
     exchanges: int = 0
+
+
+def scenario_in(out: Path) -> Json:
+    """The keys with which the rehearsals in a folder were begun; none if that is not known."""
+    try:
+        return dict(json.loads((out / NAME).read_bytes())["scenario"])
+    except (OSError, ValueError, KeyError, TypeError):  # there are none, or they are damaged
+        return {}
 
 
 class Journal(Memory):

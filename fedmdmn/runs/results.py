@@ -5,9 +5,11 @@ from importlib.metadata import version
 
 from torch import Tensor
 
+from fedmdmn.core.plan import Plan
 from fedmdmn.diagnostics.distances import Distances
 from fedmdmn.diagnostics.trained_weights import trained_weights
 from fedmdmn.diagnostics.warnings import far_targets, no_better_than_trivial, one_class, worsening
+from fedmdmn.privacy.counts import WITHHELD
 from fedmdmn.server.fit import Fit
 from fedmdmn.tasks.task import Task
 from fedmdmn.values import Json
@@ -39,6 +41,13 @@ def bound_terms(task: Task, weights: Json, distances: Json, sources: Json) -> Js
         return sum(weights[site] * values[site] for site in values) / total if total else None
 
     return {"source_error": mean(errors), "distance": mean({s: distances[s] for s in sources})}
+
+
+def sat_out(plan: Plan, rows: int) -> Json:
+    """The entry of a target with too few patients. `rows` is 0 if its predictions are elsewhere."""
+    names = [score.name for score in plan.task.scores]
+    why = dict.fromkeys(names, f"{WITHHELD}, since the site has too few patients.")
+    return {"n": rows, "scored": 0, **dict.fromkeys(names), "undefined": why, "sits_out": True}
 
 
 def result_of(fit: Fit, scores: Json, curve: list[Json]) -> Json:
@@ -81,6 +90,7 @@ def result_of(fit: Fit, scores: Json, curve: list[Json]) -> Json:
         "warnings": [asdict(notice) for notice in notices],
         "sent": {site: dict(server.channel.sent[site]) for site in plan.sites},
         "exchanges": server.channel.exchanges + 1,  # the sites are yet to drop their checkpoints
+        "privacy": scenario.privacy.model_dump() | {"masks": bool(scenario.privacy.masks)},
         "devices": sorted(fit.devices),
         "precision": scenario.train.precision,
         "stacked": scenario.train.stacked,

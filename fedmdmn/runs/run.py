@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -9,6 +10,8 @@ from pathlib import Path
 from threading import Event
 
 from fedmdmn import predictions
+from fedmdmn.clients.log import SENT, file_of
+from fedmdmn.clients.scoring import lines_of
 from fedmdmn.core.plan import Plan
 from fedmdmn.diagnostics.embedding import Embedding
 from fedmdmn.errors import Notice, UserError
@@ -20,7 +23,7 @@ from fedmdmn.models import store
 from fedmdmn.runs import checkpoint
 from fedmdmn.runs.journal import SITES, UNDER_WAY, Journal
 from fedmdmn.runs.resolve import as_today
-from fedmdmn.runs.results import result_of
+from fedmdmn.runs.results import result_of, sat_out
 from fedmdmn.scenario import Scenario
 from fedmdmn.scenario.files import differences, to_yaml
 from fedmdmn.server.channel import Channel
@@ -138,7 +141,8 @@ class Run:
         self.folder.file(SITES)
         if not fit.done:
             # The chosen method's defaults would bind the other candidates, if it were run again.
-            written = self.job.scenario if self.forecaster.choice.why else fit.plan.scenario
+            asked = fit.plan.scenario.method == self.job.scenario.method
+            written = fit.plan.scenario if asked else self.job.scenario
             self.folder.write("scenario.yaml", to_yaml(written))
         with self.folder.file("metrics.jsonl").open("a+") as file:
             file.seek(0)
@@ -171,7 +175,8 @@ class Run:
         if findings.anchor:
             store.write(self.folder.file(ANCHOR), findings.anchor, card)
         self.folder.write(BASIS, findings.basis.model_dump_json())
-        self._join_predictions(fit)
+        fit.see_off(site for site in fit.channel.sites if site not in plan.sites)
+        predicted = self._join_predictions(fit)
         for name, table in fit.method.tables(fit.server).items():
             predictions.write_csv(self.folder.file(name), table)
         if plan.scenario.embedding:
@@ -180,10 +185,15 @@ class Run:
         with (out / "metrics.jsonl").open() as file:
             curve = [json.loads(line) for line in file if '"validation"' in line]
         result = result_of(fit, scores, curve) | findings.result
+        result["targets"] = {
+            target: result["targets"].get(target) or sat_out(plan, predicted[target])
+            for target in plan.scenario.targets
+        }
         result["own_models"] = [site for site in plan.targets if site in model.own]
         result["seconds"] = {part: round(seconds, 3) for part, seconds in self.seconds.items()}
         if self.job.jackknife:
             result["jackknife"] = fit.jackknife()
+        self._join_logs(fit.channel.sites)
         self.folder.write(RESULT, json.dumps(result, indent=1, ensure_ascii=False))
         fit.forget()
         self._tidy()
@@ -192,14 +202,25 @@ class Run:
     def _tidy(self) -> None:
         self.folder.remove(checkpoint.PREVIOUS, SITES, UNDER_WAY)
 
-    def _join_predictions(self, fit: Fit) -> None:
-        """Join the files that targets wrote on this machine. No prediction travels in a message."""
+    def _join_logs(self, sites: Sequence[str]) -> None:
+        """Join what the sites on this machine noted of their replies."""
+        if parts := [part for site in sites if (part := file_of(site, self.out / SITES)).exists()]:
+            with replacing(self.folder.file(SENT)) as file:
+                file.writelines(part.read_bytes() for part in parts)
+
+    def _join_predictions(self, fit: Fit) -> Counter[str]:
+        """Join the files that targets wrote on this machine, and count each one's rows.
+
+        No prediction travels in a message.
+        """
+        rows: Counter[str] = Counter()
         with replacing(self.folder.file("predictions.csv")) as file:
             predictions.write_rows(file, [predictions.header(fit.plan.task)])
-            for target in fit.plan.targets:
-                part = self.out / SITES / f"{fit.plan.index[target]}.csv"
-                if part.exists():
-                    file.write(part.read_bytes())
+            for target in fit.plan.scenario.targets:
+                if (part := self.out / SITES / lines_of(target)).exists():
+                    file.write(lines := part.read_bytes())
+                    rows[target] = lines.count(b"\n")
                     continue
                 message = f'The predictions for "{target}" stay on the machine that hosts it.'
                 fit.server.warn(Notice(target, "predictions-elsewhere", message))
+        return rows

@@ -8,11 +8,11 @@ from itertools import count
 from typing import Any, TypeVar
 
 from fedmdmn.clients.enrolling import describe
-from fedmdmn.methods import method_class
 from fedmdmn.protocol.replies import Description
 from fedmdmn.scenario import Scenario
+from fedmdmn.server.attendance import enrol_those_present
 from fedmdmn.server.channel import Caller, Channel
-from fedmdmn.server.enrol import Enrolment, enrol
+from fedmdmn.server.enrol import Enrolment
 from fedmdmn.server.fit import Fit, Snapshot
 
 T = TypeVar("T")
@@ -56,7 +56,7 @@ class Federation:
         }
         scenario, resampled = base.model_copy(update=roles | keys), targets * lopsided
         described = self._describe(scenario, sites, resampled)
-        return enrol(Caller().refuse, method_class(scenario.method), scenario, described, resampled)
+        return enrol_those_present(Caller().refuse, scenario, described, resampled)
 
     def _describe(
         self, scenario: Scenario, sites: list[str], lopsided: tuple[str, ...]
@@ -67,7 +67,7 @@ class Federation:
         def key(site: str) -> tuple[object, ...]:
             harm = tuple(each for each in scenario.harm if each.site == site)
             drawn = (scenario.seed, harm, site in lopsided) if harm or site in lopsided else None
-            return site, site in scenario.targets, drawn, data
+            return site, site in scenario.targets, drawn, data, scenario.privacy
 
         keys = {site: key(site) for site in sites}
         self.channel.lockstep.wait_until(lambda: self._describing.isdisjoint(keys.values()))

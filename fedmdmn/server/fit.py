@@ -1,9 +1,10 @@
 """One fit: its rounds, what its sites can be asked, and the means to save it and carry it on."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from pydantic import BaseModel
@@ -20,7 +21,8 @@ from fedmdmn.errors import Notice, RunError
 from fedmdmn.methods import method_for
 from fedmdmn.models.predictor import Model
 from fedmdmn.plugins import stamps
-from fedmdmn.protocol.replies import Receipt
+from fedmdmn.privacy.warnings import worded
+from fedmdmn.protocol.replies import Ready, Receipt
 from fedmdmn.protocol.transport import Failure
 from fedmdmn.server.aggregate import add_up
 from fedmdmn.server.channel import Channel
@@ -31,6 +33,8 @@ from fedmdmn.values import Json
 
 P = ParamSpec("P")
 R = TypeVar("R", bound=BaseModel)
+_OF_SOURCES = "sources."
+"""Marks what a model keeps of each source, to fit a new site by. No site is sent it."""
 
 
 @dataclass(frozen=True)
@@ -81,18 +85,18 @@ class Fit:
     def _prepare(self) -> None:
         plan, first = self.plan, not self.devices
         own = {"method": plan.scenario.method, "model.encoder": plan.scenario.model.encoder}
-        replies = self.read(
-            enrolling.prepare,
-            plan.sites,
-            None,
-            fit=self.number,
-            plan=plan.model_dump_json(),
-            plugins=stamps(own),
-            beside=list(self.channel.room.held),
-        )
-        for site, ready in replies.items():
-            self.devices.add(ready.device)
-            self.server.notices += [Notice(site, *told) for told in ready.warnings.items()] * first
+        given: Json = {"fit": self.number, "plugins": stamps(own)}
+        given["beside"] = list(self.channel.room.held)
+
+        def prepare(sites: Sequence[str]) -> dict[str, Ready]:
+            return self.read(enrolling.prepare, sites, None, plan=plan.text_for(sites[0]), **given)
+
+        apart = [(site,) for site in plan.sites] if plan.scales_sites else [plan.sites]
+        for replies in self.channel.lockstep.together(*(partial(prepare, each) for each in apart)):
+            for site, ready in replies.items():
+                self.devices.add(ready.device)
+                told = (worded(Notice(site, *each)) for each in ready.warnings.items())
+                self.server.notices += list(told) * first
 
     def read(
         self,
@@ -108,6 +112,7 @@ class Fit:
         if model:
             note["predictor"] = model.kind
         shared, own = (model.shared, model.own) if model else ({}, {})
+        shared = {name: value for name, value in shared.items() if not name.startswith(_OF_SOURCES)}
         with self.held():
             return self.channel.exchange(self.server.caller, handler, sites, note, shared, own)
 
@@ -160,6 +165,10 @@ class Fit:
         """Each site's entry in a result. With `keep`, a target writes its own predictions."""
         replies = self.read(scoring.score, sites, self.model, keep=keep)
         return {site: reply.model_dump(exclude_unset=True) for site, reply in replies.items()}
+
+    def see_off(self, sites: Iterable[str]) -> None:
+        """Send the shared model to sites that sat out. A target there writes its predictions."""
+        self.read(scoring.at_home, sites, self.model, plan=self.plan.text_for(None))
 
     def jackknife(self) -> dict[str, Json]:
         """By target and score, its change as each part of the scored rows is left out."""

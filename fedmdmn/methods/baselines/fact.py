@@ -26,6 +26,7 @@ class FactOptions(Settings):
 
 class Fact(Method[FactOptions]):
     name = "fact"
+    shares_models = True
     Options = FactOptions
     regression = False
     self_trains = True

@@ -47,6 +47,7 @@ def gap_statistic(z: Tensor, members: Tensor) -> Tensor:
 
 class Fada(Aligning[FadaOptions]):
     name = "fada"
+    shares_models = True
     Options = FadaOptions
     regression = False
 

@@ -40,6 +40,7 @@ def consensus_focus(votes: Tensor) -> Tensor:
 
 class Kd3a(Method[Kd3aOptions]):
     name = "kd3a"
+    shares_models = True
     Options = Kd3aOptions
     regression = False
     self_trains = True

@@ -28,20 +28,23 @@ from fedmdmn.tasks.task import task_in
 
 def run_page(result: RunResult, canvas: Canvas) -> Page:
     metrics, scenario = metrics_of(canvas.folder), scenario_of(canvas.folder)
+    named, targets = list(result.targets), result.targets.items()
+    result = result.model_copy(update={"targets": {n: e for n, e in targets if not e.sits_out}})
     graph = Graph.of(result)
     cautions = verdicts.generated_caution(result.generated, result.sites)
     cautions += verdicts.harm_caution(harm_of(scenario))
     if result.reference:
         cautions.append(f"{result.method} is a reference only: {result.reference}.")
     findings = [*outlook.outlook(result), *verdicts.target_findings(result)]
+    findings += [verdicts.sat_out(name) for name in named if name not in result.targets]
     findings += [*outlook.shifts(result), *likeness(graph)]
     if len(result.sources) > 1:
         findings.append(verdicts.hurting(result))
     return Page(
-        title=f"Does the model work at {joined(result.targets, 3)}?",
+        title=f"Does the model work at {joined(named, 3)}?",
         subtitle=(
             f"One run of {result.method} on {counted(len(result.sources), 'source')} (sites "
-            f"whose labels it learns from) for {counted(len(result.targets), 'target')} (where "
+            f"whose labels it learns from) for {counted(len(named), 'target')} (where "
             f"it is to be used). {counted(result.rounds, 'round')}, seed {result.seed}, "
             f"fedmdmn {result.version}."
         ),
@@ -144,7 +147,7 @@ def confusions(result: RunResult, canvas: Canvas) -> Iterator[Picture]:
 
 def _sources(result: RunResult) -> Table:
     key = task_in(result).scores[0].name
-    sources, first = result.sources, next(iter(result.targets))
+    sources, first = result.sources, next(iter(result.targets), "")
     alike, trained = result.matching_weights.get(first), result.trained_weights.get(first)
     columns: dict[str, list[str]] = {
         "source": list(sources),

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from fedmdmn.errors import Notice
+from fedmdmn.privacy.counts import WITHHELD
 from fedmdmn.reports.page import Finding, Tone
 from fedmdmn.reports.words import amount, counted, joined, score
 from fedmdmn.results.run import (
@@ -210,13 +211,24 @@ def _unlabelled(name: str, entry: Target, task: Task) -> Finding:
             "at the target it may do much worse."
         )
     said.append("For an estimate, run it again with forecast: true.")
+    few = any(why.startswith(WITHHELD) for why in entry.undefined.values())
+    labels = "too few labels to score" if few else "no labels"
     return Finding(
-        f"{name} has no labels, so how well the model works there is not known.", " ".join(said)
+        f"{name} has {labels}, so how well the model works there is not known.", " ".join(said)
+    )
+
+
+def sat_out(name: str) -> Finding:
+    return Finding(
+        f"{name} has too few patients to take part, so the model could not be judged there.",
+        "It sent nothing of them, and made its predictions with the model that the sources share.",
     )
 
 
 def target_finding(name: str, entry: Target, task: Task) -> Finding:
     key, classes = task.scores[0].name, list(task.labels.classes)
+    if entry.sits_out:
+        return sat_out(name)
     if not entry.scored:
         return _unlabelled(name, entry, task)
     if isinstance(task, Survival):

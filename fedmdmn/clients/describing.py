@@ -1,0 +1,48 @@
+"""What a site first says of itself: its sums or, with too few patients, that it sits out."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fedmdmn.clients import site_data
+from fedmdmn.clients.log import Log
+from fedmdmn.data.labels import is_labelled, without_rare
+from fedmdmn.data.partition import own_split
+from fedmdmn.data.reader import Reader, Rows, Summary
+from fedmdmn.names import fold
+from fedmdmn.protocol.replies import Description
+from fedmdmn.scenario import Scenario
+from fedmdmn.tasks import TaskName
+
+
+def sits_out(rows: Rows, task: TaskName, target: bool) -> bool:
+    """Whether the site has too few patients or, as a source, no label that enough of them have."""
+    among = np.ones(len(rows), bool)
+    among[own_split(rows)[1]] = False
+    if target or not is_labelled(rows, task).any():
+        return rows.patients.few(among)
+    return not is_labelled(without_rare(rows, task, among), task)[among].any()
+
+
+def described(
+    reader: Reader[Any], scenario: Scenario, site: str, rows: Rows, lopsided: bool = False
+) -> Description:
+    """As the site has it, with its warnings in full."""
+    if rows.least > 1 and sits_out(
+        rows, reader.spec.task, fold(site) in map(fold, scenario.targets)
+    ):
+        nothing: Any = {"rows": 1, "training": 1, "labelled": 0, "labels": None}
+        return Description(
+            site=site, summary=Summary({}), least=rows.least, sits_out=True, **nothing
+        )
+    found = site_data.describe(reader, scenario, site, rows, lopsided)
+    return found.model_copy(update={"least": rows.least})
+
+
+def leaving(description: Description, log: Log) -> Description:
+    """As it is sent: with the gate on, its warnings are codes."""
+    if description.least == 1:
+        return description
+    summary = replace(description.summary, notices=log.keep_home(description.summary.notices))
+    return description.model_copy(update={"summary": summary})

@@ -1,0 +1,35 @@
+"""A site's warnings travel as codes. Their text may quote a cell or a row, and stays there."""
+
+from dataclasses import replace
+
+from fedmdmn.errors import Notice
+
+_QUOTE_NOTHING = frozenset(
+    {"dark-images", "flat-channel", "no-spans", "not-read", "censoring-flag"}
+)
+"""Their text names columns or channels at most, and travels with the code."""
+
+_MEANINGS = {
+    "rare-label": "some labels are too rare to use, so their rows count as unlabelled. If they "
+    "are misspelt, mend them.",
+    "unknown-class": "some rows are of a class that no source trains on. They count as wrong in "
+    "the accuracy, and are left out of the other scores.",
+    "unknown-label": "a label that means no label, such as unknown, is read as none.",
+    "unread-label": "some labels cannot be read, so their rows are not scored.",
+    "wild-label": "a label is far from all the others, as a slip or a code for no value is.",
+    "skipped-files": "some files are not of a kind that is read.",
+}
+
+
+def coded(notice: Notice) -> Notice:
+    """As it leaves the site."""
+    return notice if notice.kind in _QUOTE_NOTHING else replace(notice, message="")
+
+
+def worded(notice: Notice) -> Notice:
+    """As the coordinator tells it."""
+    if notice.message:
+        return notice
+    meaning = _MEANINGS.get(notice.kind, f"there is a warning of the kind {notice.kind:.40}.")
+    message = f'At "{notice.site}", {meaning} Its own log, or `fedmdmn check`, says where.'
+    return replace(notice, message=message)
