@@ -1,6 +1,6 @@
 """The verbs, for Python. Each imports its machinery when called, so that `--help` is quick."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
@@ -85,15 +85,26 @@ def check(
         return described(resolve(scenario, overrides))
 
 
-def predict(run: str | Path, data: Any, *, encoding: str | None = None) -> "pd.DataFrame":
-    """Apply a finished run to new rows: their site, id, prediction and class probabilities."""
+def predict(
+    run: str | Path, data: Any, *, encoding: str | None = None, accept: Collection[str] = ()
+) -> "pd.DataFrame":
+    """Apply a finished run to new rows: their site, id, prediction and class probabilities.
+
+    A row that cannot be predicted is left blank, with its `reason`. `accept` lifts stops.
+    """
     from fedmdmn.runs.predict import predict_rows
 
-    return predict_rows(Path(run), data, encoding)
+    return predict_rows(Path(run), data, encoding, accept)
 
 
 def adapt(
-    run: str | Path, data: Any, out: str | Path, *, encoding: str | None = None, report: bool = True
+    run: str | Path,
+    data: Any,
+    out: str | Path,
+    *,
+    encoding: str | None = None,
+    accept: Collection[str] = (),
+    report: bool = True,
 ) -> dict[str, Any]:
     """Fit a finished run to one new site, and return the new `result.json` with its "folder".
 
@@ -102,7 +113,7 @@ def adapt(
     from fedmdmn.runs.adapt import adapt
 
     with _working_on(None):
-        result = adapt(Path(run), data, Path(out), encoding)
+        result = adapt(Path(run), data, Path(out), encoding, accept)
         if report:
             write_report(out)
     return result | {"folder": str(out)}

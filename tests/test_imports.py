@@ -13,6 +13,7 @@ LAYERS = [
     {"models", "predictions"},
     *({name} for name in ("data", "tasks", "results", "privacy", "scenario")),
     {
+        "checks",
         "errors",
         "files",
         "folders",

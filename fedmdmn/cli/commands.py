@@ -30,6 +30,10 @@ Set = Annotated[
 Encoding = Annotated[
     str | None, typer.Option(metavar="NAME", help="Of the rows, if not the run's: cp1252, utf-8.")
 ]
+Accept = Annotated[
+    list[str] | None,
+    typer.Option(metavar="KIND:NAME", help="Say that the data is right, as a stop prints it."),
+]
 Engine = Annotated[str, typer.Option(metavar="ray|local", help="Ray's workers, or this process.")]
 Seeds = Annotated[int, typer.Option(metavar="N", help="How many seeds.")]
 Targets = Annotated[
@@ -109,16 +113,18 @@ def predict(
         Path | None, typer.Option(help="A new CSV file to write; by default, standard output.")
     ] = None,
     encoding: Encoding = None,
+    accept: Accept = None,
 ) -> None:
     """Apply a finished run to new rows."""
     from fedmdmn.predictions import write_csv
 
     out = out and new_file(out)
     with warnings.catch_warnings(record=True) as doubts:
-        table = api.predict(run_dir, data, encoding=encoding)
+        table = api.predict(run_dir, data, encoding=encoding, accept=accept or ())
     for doubt in doubts:
         print(f"Warning: {doubt.message}", file=sys.stderr)
-    write_csv(out, [list(table.columns), *map(list, table.itertuples(index=False))])
+    cells = table.astype(object).where(table.notna(), "")
+    write_csv(out, [list(table.columns), *map(list, cells.itertuples(index=False))])
 
 
 @app.command()
@@ -127,11 +133,12 @@ def adapt(
     data: Annotated[Path, typer.Argument(help="One new site's rows, with a few labels or none.")],
     out: Annotated[Path, typer.Option(help="A new folder to write.")],
     encoding: Encoding = None,
+    accept: Accept = None,
 ) -> None:
     """Fit a finished run to one new site, and forecast its scores there."""
     from fedmdmn.cli.run import show_adapted
 
-    show_adapted(api.adapt(run_dir, data, out, encoding=encoding))
+    show_adapted(api.adapt(run_dir, data, out, encoding=encoding, accept=accept or ()))
 
 
 @app.command()

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fedmdmn.checks import Accepted
 from fedmdmn.core.plan import Plan
 from fedmdmn.data.class_codes import named_codes
 from fedmdmn.data.features import Features, Index
@@ -21,7 +22,6 @@ from fedmdmn.data.labels import (
     is_labelled,
     outcomes,
     rare_labels,
-    wild_label,
     without_rare,
     without_unknown,
 )
@@ -71,10 +71,11 @@ def _harms(scenario: Scenario, site: str) -> list[Harm]:
 
 
 def read(reader: Reader[Any], scenario: Scenario, site: str, rows: Rows | None = None) -> Rows:
-    """The site's rows with any planted harm. `rows` are those that `reader` gave before."""
+    """The site's rows, mended and with any planted harm. `rows` are what `reader` gave before."""
     rows = reader.read(site) if rows is None else rows
     if not len(own_split(rows)[0]):
         raise UserError(f'data: the site "{site}" has no rows. Add some, or list it under exclude.')
+    rows = reader.mended(site, rows, Accepted(scenario.accept))
     for harm in _harms(scenario, site):
         rows = harm_rows(harm, rows, reader, scenario.seed)
     return replace(rows, least=scenario.privacy.min_count)
@@ -149,7 +150,7 @@ def describe(
         training=len(training),
         labelled=min(labelled, len(kept)),
         labels=labels,
-        summary=replace(summary, notices=[*summary.notices, *notices]),
+        summary=replace(summary, notices=[*summary.notices, *rows.mends, *notices]),
     )
 
 
@@ -189,7 +190,7 @@ def prepare(
         parts = cut(rows, training, scenario.train.validation, seed, gap, y)
         training, validation = _set_aside(rows, training, parts, outcomes(rows, task), seed)
         source = Source(*common(training), unit=unit, y=y, validation=validation)
-        return source, Answers(rows, y, validation, validation, False, warnings=wild_label(rows))
+        return source, Answers(rows, y, validation, validation, False)
 
     if not len(tests):
         share = scenario.train.holdout or 0.5 * oracle
@@ -198,7 +199,6 @@ def prepare(
     labelled = is_labelled(rows, task)
     tested = tests if len(tests) else training
     scored, unknown_rows = tested[labelled[tested]], tested[unknown[tested]]
-    warnings |= wild_label(rows)
     whole = partial(features_of, reader, plan, name, rows, network)
     answers = Answers(rows, y, scored, tested, not len(tests), unknown_rows, warnings, whole)
     if not oracle:

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedmdmn.data.class_codes import as_classes
-from fedmdmn.data.outliers import missing_codes, wild
 from fedmdmn.data.reader import Rows
 from fedmdmn.errors import Notice, UserError, listing
 from fedmdmn.privacy.counts import Mask, common_labels, without_rare_numbers
@@ -15,7 +14,7 @@ from fedmdmn.tasks import TaskName, task_class
 from fedmdmn.tasks.task import Labels, task_of
 from fedmdmn.values import Ints, Json
 
-Warnings = dict[Literal["wild-label", "unknown-class"], str]
+Warnings = dict[Literal["unknown-class"], str]
 """What a site has to say about its labels, by kind."""
 
 
@@ -80,24 +79,6 @@ def count_labels(site: str, rows: Rows, task: TaskName) -> Json:
         )
     labels = rows.labels[labelled if rows.held_out is None else labelled & ~rows.held_out]
     return task_class(task).count(labels, rows.where)
-
-
-def wild_label(rows: Rows) -> Warnings:
-    """Of a number so far from the other labels that it is a slip or a code, and no long tail."""
-    if rows.labels is None or rows.labels.dtype.kind != "f" or rows.labels.ndim > 1:
-        return {}
-    at = np.flatnonzero(~np.isnan(rows.labels))
-    values = rows.labels[at]
-    codes = missing_codes(values)
-    far = wild(values, codes)
-    if not far.any() or (not codes and far.sum() > max(3, len(values) / 100)):
-        return {}
-    worst = int(np.abs(values - np.median(values)).argmax())
-    more = f" (with {far.sum() - 1:,} more)" * bool(far.sum() > 1)
-    return {
-        "wild-label": f"{rows.where(int(at[worst]))}: the label {values[worst]:.15g}{more} is far "
-        "from the others, and will outweigh them in training or scoring. Correct or remove the row."
-    }
 
 
 def without_unknown(rows: Rows, labels: Labels) -> tuple[Rows, NDArray[np.bool_], Warnings]:

@@ -1,6 +1,7 @@
 """At a site: the values of a column that are wild, and those that look like codes for no value."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,25 @@ ENOUGH = 10
 """Fewer values than this do not show what is usual."""
 SHARED = 3
 """A site names a value only if this many of its rows have it, or it is a well-known code."""
+CLIP = 4.0
+"""In standard deviations of the other values: where a column with wild values is clipped."""
+
+WELL_KNOWN: tuple[float, ...] = (
+    999,
+    9999,
+    99999,
+    999999,
+    999.9,
+    9999.9,
+    997,
+    998,
+    777,
+    888,
+    8888,
+    9998,
+)
+WELL_KNOWN += (*(-code for code in WELL_KNOWN), -99, -99.9, -98, -97, -88, -77)
+"""The codes for no value that are told even from one cell, if it lies far from the others."""
 
 _SURE_CODE = re.compile(r"-?(9{2,}[6-9]|7{3,}|8{3,}|9{2,}\.9+)|-(9[6-9]|77|88)")
 _SHORT_CODE = re.compile(r"-[1-9]|0|9|9[7-9]|77|88")
@@ -18,39 +38,54 @@ _SWAMPED = 1.5
 """Values are wild only if they make the standard deviation this many times the others'."""
 
 
-def missing_codes(values: Floats) -> list[float]:
+class Codes(NamedTuple):
+    clear: list[float]
+    """They stand apart from all other values, and no measurement would be written so."""
+    doubtful: list[float]
+    """They only stand out, or may be real, as 0 may."""
+
+
+def missing_codes(values: Floats) -> Codes:
     """Values such as -999 that stand apart from a column's others. `values` has no NaN."""
     distinct, counts = np.unique(values, return_counts=True)
     if len(distinct) == 1 and _SURE_CODE.fullmatch(f"{distinct[0]:.15g}"):
-        return [float(distinct[0])]
+        return Codes([float(distinct[0])], [])
     if len(values) < ENOUGH:
-        return []
+        return Codes([], [])
     ends = np.unique(np.r_[:3, -3:0] % len(distinct))
     spike = [int(counts.argmax())] if _is_spike(counts) else []
-    found = []
+    found = Codes([], [])
     for i in {*ends.tolist(), *spike}:
         sure = bool(_SURE_CODE.fullmatch(text := f"{distinct[i]:.15g}"))
         if not sure and counts[i] < SHARED:
             continue
         # A neighbour such as 998 beside 999 is another code, and does not close the gap.
         rest = np.abs(distinct - distinct[i]) > (2 if abs(distinct[i]) > 90 else 0)
+        rest |= (distinct % 1 != distinct[i] % 1) | (np.abs(distinct) % 10 < 6)
+        rest[i] = False
         if distinct[i] < 0 and distinct[i] % 1 == 0 and not _is_signed_scale(distinct):
             rest &= ~np.isin(distinct, -np.arange(1, 10))
         if rest.sum() < 2:
             continue
         gap, others = np.abs(distinct[rest] - distinct[i]).min(), np.repeat(distinct, counts * rest)
         low, high = _usual(others)
-        apart = gap > 3 * np.median(np.diff(distinct[rest])) and 2 * gap > high - low
+        detached = gap > 3 * np.median(np.diff(distinct[rest]))
+        apart = detached and 2 * gap > high - low
         if sure or _SHORT_CODE.fullmatch(text):
             outside = not others[0] < distinct[i] < others[-1]
             alone_below_zero = distinct[i] < 0 <= others[0] and counts[i] >= SHARED
-            is_code = (apart and outside) or alone_below_zero or (i in spike and len(text) > 1)
+            stands_out = i in spike and len(text) > 1
+            is_code = (apart and outside) or alone_below_zero or stands_out
+            clear = (alone_below_zero and detached) or (sure and stands_out)
+            # A long tail may well end in 9, but not in several nines and nothing near them.
+            clear |= apart and outside and text != "0" and (sure or gap > high - low)
         else:
             measured = rest.sum() > ENOUGH or distinct[i] < 0  # and not a few wards' numbers
             is_code = measured and apart and gap > 10 * (high - low)
+            clear = distinct[i] < 0 <= others[0]
         if is_code:
-            found.append(float(distinct[i]))
-    return sorted(found)
+            (found.clear if clear else found.doubtful).append(float(distinct[i]))
+    return Codes(sorted(found.clear), sorted(found.doubtful))
 
 
 def _is_signed_scale(distinct: Floats) -> bool:

@@ -3,6 +3,7 @@
     server  site_names   which sites there are
     site    read         the site's own rows, as the file has them
     site    blanked      the rows without what too few patients have
+    site    mended       the same, with the mends that a site can make alone
     site    summarise    site-level sums, whose size does not depend on the number of rows
     server  agree        one description of the model's inputs, from all the sums
     site    transform    rows to model inputs
@@ -12,7 +13,7 @@ A bad file raises `UserError`, naming the file and the row, in `read`, `summaris
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, TypeVar
@@ -21,7 +22,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, field_validator
 
+from fedmdmn.checks import Accepted
 from fedmdmn.data.features import Features, Index
+from fedmdmn.data.label_faults import without_faults
 from fedmdmn.errors import Notice, UserError
 from fedmdmn.privacy.counts import Mask, Patients
 from fedmdmn.scenario import Settings
@@ -83,6 +86,8 @@ class Rows:
     """Where classes are value labels, the code of each, by its folded name."""
     faults: Mapping[int, str] = field(default_factory=dict)
     """For new rows: where and why one could not be read, by its index. It gets no prediction."""
+    mends: Sequence[Notice] = ()
+    """What `Reader.mended` did."""
     least: int = 1
     """The fewest patients that anything sent of these rows may describe."""
 
@@ -113,6 +118,18 @@ class Summary:
     """Those of `Rows.label_codes` whose classes the site counts."""
 
 
+@dataclass(frozen=True)
+class Review:
+    """How new rows differ from a run's."""
+
+    notices: Sequence[Notice] = ()
+    """Stops and warnings."""
+    faults: Mapping[int, str] = field(default_factory=dict)
+    """Where and why a row can have no prediction, by its index."""
+    oddities: Mapping[str, Ints] = field(default_factory=dict)
+    """What is odd about some rows that do get one, and their indices."""
+
+
 class Inputs(Settings):
     """The model's inputs, the same at every site. Stored with a run, for `predict`."""
 
@@ -134,6 +151,10 @@ class Input:
     scale: float = 1.0
     clip: float = float("inf")
     """The input goes no farther from 0 than this."""
+    knee: float | None = None
+    """If given, `arcsinh(value / knee)` takes the value's place."""
+    missing: tuple[float, ...] = ()
+    """Values that stand for none."""
 
 
 SpecT = TypeVar("SpecT", bound=DataSpec)
@@ -152,6 +173,15 @@ class Reader(ABC, Generic[SpecT]):
         """Whether `read_new` also gives any labels that the rows have, as `adapt` wants."""
         self.thorough = True
         """False in `check`, where a reader of many slow files may open only a sample."""
+        self.accepted = Accepted()
+        """The mends that `agree` is not to make."""
+        self.left_out: Collection[str] = ()
+        """In a rehearsal, the columns that `agree` left out for the real targets' sake."""
+
+    @property
+    def label_name(self) -> str:
+        """What a message calls the label."""
+        return "label"
 
     @abstractmethod
     def site_names(self) -> list[str]:
@@ -175,9 +205,16 @@ class Reader(ABC, Generic[SpecT]):
         Must work when the training data is no longer there.
         """
 
-    def doubts(self, new: Sequence[tuple[str | None, Rows]], inputs: Inputs) -> Iterable[str]:
-        """Warnings of rows from `read_new` that can be predicted, but are unlike the run's."""
-        return ()
+    def mended(self, site: str | None, rows: Rows, accepted: Accepted) -> Rows:
+        """Rows from `read` or `read_new`, with what is clearly amiss put right."""
+        if rows.labels is None:
+            return rows
+        labels, told = without_faults(rows.labels, rows.where, site, self.label_name, accepted)
+        return replace(rows, labels=labels, partly_labelled=True, mends=told) if told else rows
+
+    def review(self, site: str | None, rows: Rows, inputs: Inputs, accepted: Accepted) -> Review:
+        """Of one site's rows from `read_new`, or of those that name none."""
+        return Review(faults=rows.faults)
 
     def blanked(self, rows: Rows, among: Mask) -> Rows:
         """The rows without the values that fewer than `rows.least` patients have `among` some.

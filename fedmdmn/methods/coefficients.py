@@ -22,7 +22,10 @@ def _contrasts(inputs: Sequence[Input]) -> Iterator[tuple[list[str], Contrast]]:
     yield ["(intercept)", "", ""], zero | dict.fromkeys(first.values(), 1.0) | {len(inputs): 1.0}
     for i, each in enumerate(inputs):
         if each.category is None:
-            yield [each.column, "", ""], {i: 1 / each.scale}
+            yield (
+                [each.column, f"arcsinh(x / {each.knee})" if each.knee else "", ""],
+                {i: 1 / each.scale},
+            )
         elif (reference := first[each.column]) != i:
             names = [each.column, each.category, inputs[reference].category or ""]
             yield names, {i: 1.0, reference: -1.0}

@@ -39,6 +39,8 @@ class Standardised(nn.Module):
     mean: Tensor
     scale: Tensor
     clip: Tensor
+    knee: Tensor
+    missing: Tensor
 
     def __init__(self, explained: Sequence[Input], columns: Sequence[RawColumn], axes: int) -> None:
         super().__init__()
@@ -51,12 +53,22 @@ class Standardised(nn.Module):
         for name in ("mean", "scale", "clip"):
             values = torch.tensor([getattr(each, name) for each in explained], dtype=torch.float64)
             self.register_buffer(name, values.view(along))
+        knees = torch.tensor([each.knee or math.nan for each in explained], dtype=torch.float64)
+        self.register_buffer("knee", knees.view(along))
+        self.bent, most = any(e.knee for e in explained), max(len(e.missing) for e in explained)
+        missing = [(*e.missing, *[math.nan] * (most - len(e.missing))) for e in explained]
+        self.register_buffer("missing", torch.tensor(missing, dtype=torch.float32))
 
     def forward(self, x: Tensor) -> Tensor:
         if x.ndim != self.mean.ndim + 1 or x.shape[1] != self.width:
             raise ValueError(f"a row must have {self.width} columns; x has shape {tuple(x.shape)}")
         x = x.index_select(1, self.column)
-        z = (x.to(self.mean.dtype) - self.mean) / self.scale
+        z = x.to(self.mean.dtype)
+        if self.missing.numel():
+            z = torch.where((x.float()[..., None] == self.missing).any(dim=-1), math.nan, z)
+        if self.bent:  # ONNX has arcsinh in single precision only
+            z = torch.where(self.knee.isnan(), z, (z / self.knee).float().asinh().to(z.dtype))
+        z = (z - self.mean) / self.scale
         z = torch.where(z.isnan(), 0, torch.maximum(torch.minimum(z, self.clip), -self.clip))
         return torch.where(self.code.isnan(), z.float(), (x.float() == self.code).float())
 

@@ -16,7 +16,7 @@ _MEANINGS = {
     "the accuracy, and are left out of the other scores.",
     "unknown-label": "a label that means no label, such as unknown, is read as none.",
     "unread-label": "some labels cannot be read, so their rows are not scored.",
-    "wild-label": "a label is far from all the others, as a slip or a code for no value is.",
+    "wild-label": "a label that is a code such as 9999, or far from all others, is read as none.",
     "skipped-files": "some files are not of a kind that is read.",
 }
 

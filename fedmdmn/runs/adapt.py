@@ -1,6 +1,7 @@
 """Fit a finished run to one new site, with a few labels or none, and without the sources."""
 
 import json
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -115,13 +116,15 @@ def _fitted(run: Stored, task: Task, site: NewSite, start: _Start) -> tuple[Mode
     }
 
 
-def adapt(source: Path, data: Any, out: Path, encoding: str | None = None) -> Json:
+def adapt(
+    source: Path, data: Any, out: Path, encoding: str | None = None, accept: Collection[str] = ()
+) -> Json:
     """Write a folder that `predict` takes, and return its `result.json`."""
     run, folder = Stored.open(source).reading(encoding), Folder(out, "adaptation")
     if RESULT in folder.names():
         raise UserError(f"{out}: adapt has finished here. Choose another --out, or delete it.")
     before, basis = _saved(source)
-    labels, task, site = run.card.labels, task_of(run.card.labels), NewSite.read(run, data)
+    labels, task, site = run.card.labels, task_of(run.card.labels), NewSite.read(run, data, accept)
     start = _start(source, run, before, basis, site)
     model, entry = _fitted(run, task, site, start)
     outputs = model.at(None, run.network).outputs(site.features, np.arange(len(site.rows)))
@@ -148,10 +151,11 @@ def adapt(source: Path, data: Any, out: Path, encoding: str | None = None) -> Js
     }
     scaling = {"scaling": "shared"} if site.inputs is not run.card.inputs else {}
     own = {"inputs": site.inputs, "default_site": None, "data": run.card.data | scaling}
-    lines = predictions.lines(site.name, site.rows.ids, task.decode(outputs), task)
     with folder.held():
         folder.write("scenario.yaml", (source / "scenario.yaml").read_bytes())
         store.write(folder.file("model.safetensors"), model, run.card.model_copy(update=own))
-        predictions.write_csv(folder.file("predictions.csv"), [predictions.header(task), *lines])
+        predictions.write_csv(
+            folder.file("predictions.csv"), site.table(task.decode(outputs), task)
+        )
         folder.write(RESULT, json.dumps(result, indent=1, ensure_ascii=False))
     return result

@@ -3,23 +3,26 @@
 It starts no engine and, for the default method and encoder, does not import PyTorch.
 """
 
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fedmdmn.clients import site_data
+from fedmdmn.checks import Stop, refuse, say_mends
+from fedmdmn.clients import describing, site_data
 from fedmdmn.clients.row_cache import RowCache
 from fedmdmn.core.plan import Plan
 from fedmdmn.data.features import Dense, Features
 from fedmdmn.data.harm import harm_features, harm_labels
-from fedmdmn.data.labels import encode, wild_label, without_unknown
+from fedmdmn.data.labels import encode, without_unknown
 from fedmdmn.data.reader import Reader, Rows
-from fedmdmn.errors import Notice, RunError
-from fedmdmn.methods import method_class
+from fedmdmn.errors import Notice, RunError, UserError
 from fedmdmn.models.encoders.families import name_of
+from fedmdmn.protocol.replies import Description
 from fedmdmn.runs.resolve import Resolved
-from fedmdmn.server.enrol import enrol
+from fedmdmn.server.attendance import enrol_those_present
 from fedmdmn.values import Json
 
 
@@ -28,17 +31,39 @@ def described(resolved: Resolved) -> Json:
     reader = cache.reader(scenario)
     reader.thorough = False
     rows = {s: site_data.read(reader, scenario, s, cache.rows(scenario, s)) for s in resolved.sites}
-    sums = {site: site_data.describe(reader, scenario, site, own) for site, own in rows.items()}
-    enrolment = enrol(_refuse, method_class(scenario.method), scenario, sums, ())
-    for site, own in rows.items():  # some mistakes show only in preprocessing
-        warnings = wild_label(own)
+    sums = {site: describing.described(reader, scenario, site, own) for site, own in rows.items()}
+    enrolment = enrol_those_present(_refuse, scenario, sums)
+    enrolment.refuse_stops()
+    for site in enrolment.plan.sites:  # some mistakes show only in preprocessing
+        own = rows[site]
         if site in scenario.targets:
             own, _, unknown = without_unknown(own, enrolment.plan.labels)
-            warnings |= unknown
-        enrolment.notices.extend(Notice(site, *told) for told in warnings.items())
+            enrolment.notices.extend(Notice(site, *told) for told in unknown.items())
         features = _preprocessed(reader, enrolment.plan, site, own)
     _try_model(enrolment.plan, features, chosen=scenario.model.encoder is not None)
     return enrolment.described()
+
+
+def check_each(scenarios: Iterable[Resolved]) -> None:
+    """Refuse many runs at once for the stops of any, and say their mends. Sites are read once."""
+    cache, stops, told = RowCache(), dict[str | None, Stop](), list[Notice]()
+    described: dict[tuple[str, bool, str], Description] = {}
+    for resolved in scenarios:
+        scenario = resolved.scenario.model_copy(update={"harm": (), "method": "fedavg"})
+        reader, sums = cache.reader(scenario), {}
+        reader.thorough = False
+        for site in resolved.sites:
+            key = site, site in scenario.targets, str((scenario.data, scenario.accept))
+            if key not in described:
+                rows = site_data.read(reader, scenario, site, cache.rows(scenario, site))
+                described[key] = describing.described(reader, scenario, site, rows)
+            sums[site] = described[key]
+        with suppress(UserError):  # which fails that run alone, and the others go on
+            enrolment = enrol_those_present(_refuse, scenario, sums)
+            stops = {stop.entry: stop for stop in enrolment.stops} | stops
+            told += enrolment.notices
+    refuse(stops.values())
+    say_mends(told)
 
 
 def _refuse(site: str, what: str) -> RunError:
@@ -59,7 +84,7 @@ def _try_model(plan: Plan, features: Features, chosen: bool) -> None:
     """Build the network if the user has `chosen` it, since a default one always suits."""
     model = plan.scenario.model
     if plan.scenario.device == "cuda":
-        from fedmdmn.clients.node import device_for
+        from fedmdmn.clients.site_fit import device_for
 
         device_for("cuda", 0)
     if model.pretrained and model.freeze == "all" and plan.inputs.modality == "image":

@@ -109,7 +109,7 @@ def run_into(
     on_round: Callable[[int, int], None] = lambda done, rounds: None,
     cache: RowCache | None = None,
     on_rehearsal: Callable[[int, int], None] = lambda made, planned: None,
-    jackknife: bool = False,
+    in_batch: bool = False,
 ) -> Json:
     """Train, or finish training, and return `result.json`."""
     scenario = as_begun(out, resolved.scenario) if resume else resolved.scenario
@@ -117,7 +117,7 @@ def run_into(
         raise UserError(f'--engine: "{engine}" is unknown. Engines: {", ".join(ENGINES)}.')
     if not scenario.engine.address:
         device_for(scenario.device, 0)
-    job = Job(scenario, out, on_round, on_rehearsal, jackknife=jackknife)
+    job = Job(scenario, out, on_round, on_rehearsal, jackknife=in_batch, checked=in_batch)
 
     def work(channel: Channel) -> None:
         with _stopping_cleanly(job):

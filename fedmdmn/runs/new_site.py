@@ -1,20 +1,29 @@
 """The rows of the one site to which a finished run is to be fitted."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
+from fedmdmn import predictions
+from fedmdmn.checks import Accepted
 from fedmdmn.data.arrays.reader import FEWEST_TO_SCALE
 from fedmdmn.data.features import Features
 from fedmdmn.data.given.new import new_rows
 from fedmdmn.data.labels import encode, is_labelled, without_unknown
 from fedmdmn.data.reader import Inputs, Rows
 from fedmdmn.errors import Notice, UserError, listing
-from fedmdmn.forecast.labelled import FEWEST_FOR_A_RANGE, Sample
+from fedmdmn.forecast.labelled import Sample
 from fedmdmn.names import fold
+from fedmdmn.runs.new_labels import label_stops, unknown_classes
+from fedmdmn.runs.new_rows import REASON, Checked, checked, passed
 from fedmdmn.runs.stored import Stored
+from fedmdmn.tasks.task import Task, task_of
+from fedmdmn.values import Floats
+
+_MENDED_BY_SCALING = ("other-units", "out-of-range", "no-scaling")
 
 
 @dataclass(frozen=True)
@@ -26,12 +35,18 @@ class NewSite:
     features: Features
     sample: Sample | None
     notices: list[Notice]
+    given: Checked
+    """All the rows that were given. `rows` are those that can be predicted."""
 
     @classmethod
-    def read(cls, run: Stored, data: Any) -> Self:
-        """`data` is a path, a frame, an array or `(x, y)`."""
-        name, rows = _one_site(run, data)
-        reader, inputs = run.reader, run.card.inputs
+    def read(cls, run: Stored, data: Any, accept: Collection[str] = ()) -> Self:
+        """`data` is a path, a frame, an array or `(x, y)`. Dirty data is mended or refused here."""
+        (name, rows), accepted = _one_site(run, data), Accepted(accept)
+        reader, inputs, labels = run.reader, run.card.inputs, run.card.labels
+        (given,), told = checked(reader, [(name, rows)], inputs, accepted)
+        if not len(given.good):
+            raise UserError(f"No row can be predicted. {given.faults[0]}")
+        rows = (given.faults and reader.select(given.rows, given.good)) or given.rows
         if getattr(reader.spec, "scaling", None) == "site":
             if len(rows) < FEWEST_TO_SCALE:
                 raise UserError(
@@ -39,28 +54,26 @@ class NewSite:
                     f"needs {FEWEST_TO_SCALE} or more. Add rows."
                 )
             inputs = reader.scaled_for(name, replace(rows, labels=None), inputs)
+            told = [each for each in told if each.kind not in _MENDED_BY_SCALING]
         features = run.network.through_stem(reader.transform(name, rows, inputs))
-        notices = [
-            Notice(name, "new-rows", doubt) for doubt in reader.doubts([(name, rows)], inputs)
-        ]
         if rows.label_fault:
             raise UserError(rows.label_fault)
-        known, unknown, _ = without_unknown(rows, run.card.labels)
-        if unknown.any():
-            message = (
-                f"{rows.where(int(unknown.argmax()))}: its label is no class of the run, so it is "
-                f"not used ({unknown.sum():,} such rows). Classes: "
-                f"{listing(run.card.labels.classes)}."
-            )
-            notices.append(Notice(name, "unknown-class", message))
-        sample = None
-        if len(index := np.flatnonzero(is_labelled(known, run.card.labels.task))):
+        known, unknown, _ = without_unknown(rows, labels)
+        sample, index = None, np.flatnonzero(is_labelled(known, labels.task))
+        told += unknown_classes(name, rows, unknown, len(index), labels)
+        if len(index):
             groups = len(index) if rows.group is None else len(np.unique(rows.group[index]))
-            sample = Sample(index, encode(known, run.card.labels)[index], groups)
-            if len(index) >= FEWEST_FOR_A_RANGE and len(np.unique(sample.y, axis=0)) == 1:
-                message = "All the labels are the same. If they stand for none, remove them."
-                notices.append(Notice(name, "one-label", message))
-        return cls(name, rows, inputs, features, sample, notices)
+            sample = Sample(index, encode(known, labels)[index], groups)
+            outputs = run.model.at(name, run.network).outputs(features, np.arange(len(rows)))
+            predicted = task_of(labels).decode(outputs)
+            told += label_stops(name, reader.label_name, sample, predicted, labels)
+        return cls(name, rows, inputs, features, sample, passed(told, accepted), given)
+
+    def table(self, predicted: Floats, task: Task) -> list[list[Any]]:
+        """`predictions.csv`, from what is `predicted` for `rows`. A bad row is left blank."""
+        reasons = bool(self.given.faults)
+        header = predictions.header(task) + [REASON] * reasons
+        return [header, *self.given.lines(self.name, predicted, task, reasons)]
 
 
 def _one_site(run: Stored, data: Any) -> tuple[str, Rows]:
@@ -80,6 +93,6 @@ def _one_site(run: Stored, data: Any) -> tuple[str, Rows]:
     if len(found) > 1:
         sites = listing(site or "rows with no site" for site, _ in found)
         raise UserError(f"{origin}: adapt takes one site, and this has {sites}. Give one's rows.")
-    name, rows = found[0][0] or unnamed, found[0][1].readable()
+    name, rows = found[0][0] or unnamed, found[0][1]
     spelt = {fold(site): site for site in (*run.card.sites, *run.scenario.targets)}
     return spelt.get(fold(name), name), rows

@@ -1,6 +1,7 @@
 """A finished run's model, with its preprocessing: to apply to new rows, or to take away."""
 
 import warnings
+from collections.abc import Collection
 from copy import deepcopy
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +14,8 @@ from numpy.typing import NDArray
 from torch import nn
 
 from fedmdmn import predictions
-from fedmdmn.data.features import Dense, Features
+from fedmdmn.checks import Accepted
+from fedmdmn.data.features import Dense, Features, Index
 from fedmdmn.data.given.new import new_rows, numbered
 from fedmdmn.data.given.objects import as_array
 from fedmdmn.data.reader import Input, Rows
@@ -23,8 +25,10 @@ from fedmdmn.engines.simulation import one_thread
 from fedmdmn.errors import UserError, listing, suggestion
 from fedmdmn.models import raw
 from fedmdmn.names import fold
+from fedmdmn.runs.new_rows import REASON, checked, passed
 from fedmdmn.runs.stored import Stored
 from fedmdmn.tasks.task import task_of
+from fedmdmn.values import Floats
 
 
 class Trained:
@@ -56,18 +60,24 @@ class Trained:
         return {column.name: dict(column.codes) for column in self._columns if column.codes}
 
     def predict(
-        self, rows: Any, site: str | None = None, *, encoding: str | None = None
+        self,
+        rows: Any,
+        site: str | None = None,
+        *,
+        encoding: str | None = None,
+        accept: Collection[str] = (),
     ) -> pd.DataFrame:
         """Each row's site, id, prediction and probabilities. `rows` is a frame, array or path.
 
-        `site` is for the rows that name none, and `encoding` for a file unlike the run's.
+        `site` is for the rows that name none, and `encoding` for a file unlike the run's. `accept`
+        lifts stops. A row that cannot be predicted is left blank, with its `reason`.
         """
         site = self._site(site)
         if isinstance(rows, str | Path):
-            return self._predicted(self._from_file(Path(rows), encoding), site)
+            return self._predicted(self._from_file(Path(rows), encoding), site, accept)
         if (new := new_rows(self._reader, rows, self._inputs)) is None:
             return self._through_module(as_array("rows", rows), site)
-        table = self._predicted(new, site)
+        table = self._predicted(new, site, accept)
         return table.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else table
 
     def numbers(self, rows: Any, *, encoding: str | None = None) -> NDArray[np.float64]:
@@ -78,7 +88,8 @@ class Trained:
             new = self._from_file(Path(rows), encoding)
         else:
             new = new_rows(self._reader, rows, self._inputs) or []
-        parts = [raw_rows.numbers(own.readable(), self._inputs) for _, own in new]
+        mended = (self._reader.mended(named, own, Accepted()) for named, own in new)
+        parts = [raw_rows.numbers(own.readable(), self._inputs) for own in mended]
         return np.concatenate(parts)[np.argsort(_positions(new))]
 
     def module(self, site: str | None = None) -> nn.Module:
@@ -144,29 +155,32 @@ class Trained:
             raise UserError(f"rows: this is {x.dtype}. Give pictures as uint8, from 0 to 255.")
         with one_thread():
             features = Dense(self._preprocessing(site)(torch.tensor(x)).numpy())
-            lines = self._lines(None, site, rows, features)
-        return pd.DataFrame(lines, columns=predictions.header(self._task))
+            predicted = self._outcomes(site, features, np.arange(len(rows)))
+        lines = predictions.lines("", rows.ids, predicted, self._task)
+        return pd.DataFrame(list(lines), columns=predictions.header(self._task))
 
-    def _lines(
-        self, named: str | None, site: str | None, rows: Rows, features: Features
-    ) -> list[list[Any]]:
+    def _outcomes(self, site: str | None, features: Features, index: Index) -> Floats:
+        if not len(index):
+            return np.zeros(0)
         features = self._network.through_stem(features)
-        outputs = self._model.at(site, self._network).outputs(features, np.arange(len(rows)))
-        return list(
-            predictions.lines(named or "", rows.ids, self._task.decode(outputs), self._task)
-        )
+        return self._task.decode(self._model.at(site, self._network).outputs(features, index))
 
-    def _predicted(self, new: list[tuple[str | None, Rows]], site: str | None) -> pd.DataFrame:
+    def _predicted(
+        self, new: list[tuple[str | None, Rows]], site: str | None, accept: Collection[str]
+    ) -> pd.DataFrame:
         """Rows that name no site are preprocessed as `site`'s."""
-        lines: list[list[Any]] = []
+        accepted, placed = Accepted(accept), [(named or site, rows) for named, rows in new]
+        parts, told = checked(self._reader, placed, self._inputs, accepted)
+        for notice in passed(told, accepted):
+            warnings.warn(notice.message, stacklevel=4)
+        lines, reasons = list[list[Any]](), any(part.faults for part in parts)
         with one_thread():
-            for named, rows in new:
-                features = self._reader.transform(named or site, rows.readable(), self._inputs)
-                lines += self._lines(named, named or site or self._site(None), rows, features)
-        for doubt in self._reader.doubts([(n or site, rows) for n, rows in new], self._inputs):
-            warnings.warn(doubt, stacklevel=4)
+            for (named, _), part in zip(new, parts, strict=True):
+                features = self._reader.transform(named or site, part.rows, self._inputs)
+                predicted = self._outcomes(named or site or self._site(None), features, part.good)
+                lines += part.lines(named or "", predicted, self._task, reasons)
         in_order = [lines[i] for i in np.argsort(_positions(new))]
-        return pd.DataFrame(in_order, columns=predictions.header(self._task))
+        return pd.DataFrame(in_order, columns=predictions.header(self._task) + [REASON] * reasons)
 
 
 def _positions(new: list[tuple[str | None, Rows]]) -> list[int]:
@@ -178,9 +192,11 @@ def _positions(new: list[tuple[str | None, Rows]]) -> list[int]:
     return positions
 
 
-def predict_rows(run: Path, data: Any, encoding: str | None) -> pd.DataFrame:
+def predict_rows(
+    run: Path, data: Any, encoding: str | None, accept: Collection[str] = ()
+) -> pd.DataFrame:
     """As `Trained.predict`, but a file that names no site is scaled as a new site's."""
     model = Trained(run)
     if isinstance(data, str | Path):
-        return model._predicted(model._from_file(Path(data), encoding), None)
-    return model.predict(data)
+        return model._predicted(model._from_file(Path(data), encoding), None, accept)
+    return model.predict(data, accept=accept)

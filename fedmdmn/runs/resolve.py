@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from fedmdmn.checks import Accepted
 from fedmdmn.data import given, open_reader
 from fedmdmn.data.reader import MAX_SITES
 from fedmdmn.errors import UserError, listing, suggestion
@@ -83,6 +84,9 @@ def _resolve(
     targets = tuple(dict.fromkeys(named("targets", site) for site in scenario.targets))
     exclude = tuple(dict.fromkeys(named("exclude", site) for site in scenario.exclude))
     harm = tuple(h.model_copy(update={"site": named("harm", h.site)}) for h in scenario.harm)
+    for site in getattr(reader.spec, "convert", ()):
+        named("data.convert", site)
+    Accepted(scenario.accept)
     for key, listed in (("exclude", exclude), ("harm", [h.site for h in harm])):
         if both := [site for site in listed if site in targets]:
             raise UserError(

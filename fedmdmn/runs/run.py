@@ -10,6 +10,7 @@ from pathlib import Path
 from threading import Event
 
 from fedmdmn import predictions
+from fedmdmn.checks import say_mends
 from fedmdmn.clients.log import SENT, file_of
 from fedmdmn.clients.scoring import lines_of
 from fedmdmn.core.plan import Plan
@@ -51,6 +52,8 @@ class Job:
     """Warnings about how the run is carried out, for its result."""
     jackknife: bool = False
     """Whether to add what a comparison needs to resample the targets' rows."""
+    checked: bool = False
+    """Whether a comparison or a study has checked the data already, for all its runs."""
     training: Event = field(default_factory=Event)
     """Set while rounds run: only then is there anything to save."""
     stop: Event = field(default_factory=Event)
@@ -76,6 +79,9 @@ class Run:
     def complete(self) -> Json:
         self.job.training.clear()  # it is set if a worker was lost in the rounds
         federation, scenario = self.federation, self.job.scenario
+        if not (self.job.checked or checkpoint.LATEST in self.folder.names()):
+            (enrolment := federation.enrol()).refuse_stops()
+            say_mends(enrolment.notices)
         journal = Journal(self.folder, federation, self.interval)
         rehearser = Rehearser(federation, memory=journal, on_fit=self.job.on_rehearsal)
         self.forecaster = forecaster = Forecaster(rehearser, scenario.method, scenario.forecast)

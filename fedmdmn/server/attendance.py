@@ -1,6 +1,6 @@
 """Which sites take part in a fit, and what the coordinator says of the codes that they sent."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from fedmdmn.errors import NothingToLearn, Notice, listing
@@ -18,6 +18,7 @@ def enrol_those_present(
     scenario: Scenario,
     described: Mapping[str, Description],
     lopsided: tuple[str, ...] = (),
+    left_out: Collection[str] = (),
 ) -> Enrolment:
     """`enrol`, without the sites that sit out. With no target left, nothing can adapt."""
     present = {
@@ -44,7 +45,7 @@ def enrol_those_present(
             scenario.model_copy(update={"method": _UNADAPTED}),
             method_class(_UNADAPTED),
         )
-    found = enrol(refuse, method, scenario, present, lopsided)
+    found = enrol(refuse, method, scenario, present, lopsided, left_out)
     gated = any(own.least > 1 for own in present.values())
     plan = found.plan.model_copy(update={"gated": gated})
     return replace(found, plan=plan, notices=[*notices, *found.notices])

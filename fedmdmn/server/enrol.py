@@ -1,12 +1,14 @@
 """Before training: settle a fit's plan from the sites' descriptions of themselves."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, dataclass
 from statistics import median_high
 from typing import Any
 
 from pydantic import ValidationError
 
+from fedmdmn import checks
+from fedmdmn.checks import Accepted, Stop
 from fedmdmn.core.defaults import with_defaults
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.traits import Traits
@@ -14,8 +16,10 @@ from fedmdmn.data import open_reader
 from fedmdmn.data.class_codes import in_one_book
 from fedmdmn.data.reader import MAX_FEATURES, Reader
 from fedmdmn.errors import Notice, RunError, UserError
+from fedmdmn.names import fold
 from fedmdmn.protocol.replies import Description
 from fedmdmn.scenario import Scenario
+from fedmdmn.server.label_checks import label_stops
 from fedmdmn.server.model_checks import checked
 from fedmdmn.tasks import task_class
 from fedmdmn.tasks.task import Task, with_decision
@@ -32,6 +36,11 @@ class Enrolment:
     descriptions: dict[str, Description]
     notices: list[Notice]
     generated: list[str]
+    stops: list[Stop]
+    """They concern the user's own scenario. A rehearsal or a study's fit does not ask for them."""
+
+    def refuse_stops(self) -> None:
+        checks.refuse(self.stops)
 
     def described(self) -> Json:
         """What `check` reports."""
@@ -84,11 +93,16 @@ def enrol(
     scenario: Scenario,
     described: dict[str, Description],
     lopsided: tuple[str, ...],
+    left_out: Collection[str] = (),
 ) -> Enrolment:
-    """Agree on inputs, labels and defaults. Sites that do not fit together are refused here."""
+    """Agree on inputs, labels and defaults. Sites that do not fit together are refused here.
+
+    A rehearsal gives the columns that were `left_out` of the fit that it stands for.
+    """
     sources = [site for site in described if site not in scenario.targets]
     reader = open_reader(scenario.data)
-    reader.pretrained = scenario.model.pretrained
+    reader.pretrained, reader.left_out = scenario.model.pretrained, left_out
+    reader.accepted = Accepted(scenario.accept)
     counts = {site: described[site].labels or {} for site in sources}
     try:
         inputs, notices = reader.agree({site: d.summary for site, d in described.items()}, sources)
@@ -104,7 +118,11 @@ def enrol(
     counts, book = in_one_book(counts, {s: described[s].summary.label_codes for s in sources})
     labels, doubts = task.agree(counts, inputs.modality == "vector")
     labels = with_decision(labels.model_copy(update=book), scenario.positive, scenario.threshold)
-    notices = [*notices, *doubts]
+    of_sites = [notice for d in described.values() for notice in d.summary.notices]
+    withheld = {notice.site for notice in of_sites if notice.kind == "rare-label"}
+    vectors = inputs.modality == "vector"
+    notices = [*of_sites, *notices, *doubts]
+    notices += label_stops(counts, labels, reader.label_name, withheld, vectors)
     method.require(labels.task)
 
     plan = Plan(
@@ -118,10 +136,20 @@ def enrol(
         lopsided=lopsided,
     )
     plan, of_model = checked(plan, counts)
-    notices += of_model
+    stops, notices = reader.accepted.sort([*notices, *of_model])
     return Enrolment(
         plan,
         described,
-        notices=[*(n for d in described.values() for n in d.summary.notices), *notices],
+        notices=notices,
         generated=[site for site in reader.generated() if site in described],
+        stops=[stop for stop in stops if not _planted(stop, scenario)],
+    )
+
+
+def _planted(stop: Stop, scenario: Scenario) -> bool:
+    """Whether the scenario's `harm` is its cause. Only this kind is planted before the sums."""
+    columns = [harm.column for harm in scenario.harm if harm.kind == "unit-mix-up"]
+    kind, _, subject = (stop.entry or "").partition(":")
+    return kind in ("other-units", "out-of-range", "categories") and any(
+        column is None or fold(column) == fold(subject) for column in columns
     )

@@ -38,12 +38,14 @@ class Federation:
         sources: Collection[str] | None = None,
         targets: Sequence[str] | None = None,
         lopsided: bool = False,
+        left_out: Collection[str] = (),
         **keys: Any,
     ) -> Enrolment:
         """Settle a fit's plan. What is not given is as the scenario has it.
 
         `keys` replace the scenario's, as `seed=1` does. With `lopsided`, the targets, which must
-        have labels, drop most rows of some classes.
+        have labels, drop most rows of some classes. `left_out` are columns that a rehearsal does
+        without, as its real fit does.
         """
         base, everyone = self.scenario, self.channel.sites
         targets = tuple(base.targets if targets is None else targets)
@@ -56,7 +58,7 @@ class Federation:
         }
         scenario, resampled = base.model_copy(update=roles | keys), targets * lopsided
         described = self._describe(scenario, sites, resampled)
-        return enrol_those_present(Caller().refuse, scenario, described, resampled)
+        return enrol_those_present(Caller().refuse, scenario, described, resampled, left_out)
 
     def _describe(
         self, scenario: Scenario, sites: list[str], lopsided: tuple[str, ...]

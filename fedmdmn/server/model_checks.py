@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from fedmdmn.checks import stop
 from fedmdmn.core.plan import Plan
-from fedmdmn.errors import Notice, UserError, listing
+from fedmdmn.errors import Notice, UserError
 from fedmdmn.values import Json
 
 LOPSIDED = 0.3
@@ -37,13 +38,8 @@ def checked(plan: Plan, counts: Mapping[str, Json]) -> tuple[Plan, list[Notice]]
         if findings.doubt:
             message = f'model.encoder: "{model.encoder}" {findings.doubt}'
             notices.append(Notice(None, "unsteady-encoder", message))
-    if normalised and plan.labels.classes and (odd := _lopsided(counts)):
-        message = (
-            f"the mix of classes at {listing(odd, 4)} is far from the usual one, and batch "
-            "normalisation centres each batch on its own site, which hides what sets the classes "
-            "apart. Remove model.batch_norm, or use layer or group norm in your own encoder."
-        )
-        notices.append(Notice(None, "batch-norm", message))
+    if normalised and plan.labels.classes:
+        notices += [stop("batch-norm", site, [site]) for site in _lopsided(counts)]
     return plan, notices
 
 

@@ -16,6 +16,7 @@ from fedmdmn.results.run import (
     FitScores,
     RunResult,
 )
+from fedmdmn.runs.check import check_each
 from fedmdmn.runs.folder import ENGINES
 from fedmdmn.runs.resolve import Resolved
 from fedmdmn.studies import workers
@@ -51,6 +52,8 @@ class Batch:
         self.faults: dict[Trial, Fault] = {}
         self.untrained: set[Trial] = set()
         """Bare fits whose sources have nothing to teach. They have no result, and did not fail."""
+        self._most = 0
+        """The most sites that a trial has had. One with fewer leaves some out on purpose."""
 
     def _load(self, trial: Trial) -> bool:
         form: type[RunResult | FitScores] = FitScores if trial.bare else RunResult
@@ -77,6 +80,7 @@ class Batch:
             )
         if not missing:
             return
+        self._check(missing)
         make = workers.on_ray if self.engine == "ray" else workers.in_turn
         with (
             self.folder.held(),
@@ -96,6 +100,14 @@ class Batch:
         faults = [self.faults[trial] for trial in new if trial in self.faults]
         if faults and not self.results and all(isinstance(f, UserError) for f in faults):
             raise faults[0]
+
+    def _check(self, trials: Iterable[Trial]) -> None:
+        """Check the data once for each target, with all the sources that any trial gives it."""
+        fullest: dict[str, Resolved] = {}
+        for each in sorted((trial.resolved for trial in trials), key=lambda r: len(r.sites)):
+            fullest[str((each.scenario.targets, each.scenario.data, each.scenario.model))] = each
+        self._most = max(self._most, *(len(each.sites) for each in fullest.values()))
+        check_each(each for each in fullest.values() if len(each.sites) >= self._most)
 
     def runs(self, trials: Iterable[Trial]) -> list[RunResult]:
         """The results of those ordinary runs that finished."""

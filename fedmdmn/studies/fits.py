@@ -44,7 +44,7 @@ class Fitter:
     def make(self, out: Path, trial: Trial) -> None:
         if not trial.bare:
             folder = out / trial.folder
-            run_into(folder, trial.resolved, "local", resume=True, cache=self.cache, jackknife=True)
+            run_into(folder, trial.resolved, "local", resume=True, cache=self.cache, in_batch=True)
             return
         with one_thread():
             try:

@@ -83,7 +83,7 @@ def test_ways_to_write_no_and_yes_are_two_classes(other, classes):
 def test_a_class_at_the_target_alone_counts_as_wrong_and_is_warned_of(tmp_path):
     data = write_sites(tmp_path / "sites")
     change(tmp_path / "sites" / "t.npz", y=lambda y: np.append(y[:-4], [7] * 4))
-    keys = scenario(data, method="fedavg")
+    keys = scenario(data, method="fedavg", privacy={"min_count": 1})
     result = run(keys, tmp_path / "run")
     entry = result["targets"]["t"]
     assert entry["scored"] == entry["n"] == np.sum(entry["confusion"]) + 4
@@ -93,7 +93,7 @@ def test_a_class_at_the_target_alone_counts_as_wrong_and_is_warned_of(tmp_path):
         assert 'class "7". Such rows (4 here)' in warning
 
 
-def test_a_wild_label_is_named_with_its_value_at_a_source_and_at_a_target(tmp_path):
+def test_a_wild_label_is_read_as_none_at_a_source_and_at_a_target(tmp_path):
     data = write_sites(tmp_path, dict.fromkeys("abt", 40), task="regression")
     for site, label in (("a", 7000), ("t", -999)):
         change(tmp_path / f"{site}.npz", y=lambda y, label=label: np.append(y[:-1], label))
@@ -101,5 +101,5 @@ def test_a_wild_label_is_named_with_its_value_at_a_source_and_at_a_target(tmp_pa
     for found in (fedmdmn.check(keys), run(keys, tmp_path / "run")):
         told = {w["site"]: w["message"] for w in found["warnings"] if w["kind"] == "wild-label"}
         assert told.keys() == {"a", "t"}
-        assert "the label 7000 is far" in told["a"]
-        assert "the label -999 is far" in told["t"]
+        assert "7000" in fedmdmn.check(keys)["warnings"][0]["message"]
+        assert all("read as none" in message for message in told.values())

@@ -53,7 +53,8 @@ def test_a_file_gets_a_report_that_names_a_column_in_another_unit(finished, tmp_
     NEW.drop(columns="site").assign(weight=NEW.weight * 2.2).to_csv(
         tmp_path / "<b>.csv", index=False
     )
-    result = fedmdmn.adapt(finished, tmp_path / "<b>.csv", tmp_path / "out")
+    accept = ["other-units:weight"]
+    result = fedmdmn.adapt(finished, tmp_path / "<b>.csv", tmp_path / "out", accept=accept)
     assert [each["column"] for each in result["targets"]["<b>"]["shifted"]] == ["weight"]
     page = (tmp_path / "out/report.html").read_text()
     assert "At &lt;b&gt;, expect the AUC" in page and "<b>" not in page

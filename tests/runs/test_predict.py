@@ -41,11 +41,11 @@ def test_predictions_keep_the_order_of_a_file_that_mixes_sites(trained):
     ("change", "message"),
     [
         ({"sex": ["male", "f", "male"]}, 'row 2 (and 1 more): column "sex" holds a category'),
-        ({"age": [60, 21_900, None]}, 'row 3: column "age" holds a value over 10 standard'),
+        ({"age": [60, 21_900, None]}, 'row 3: 21900 in column "age" is far outside'),
         ({"site": ["a", "new", "b"]}, "has no scaling for new."),
     ],
 )
-def test_rows_unlike_the_runs_are_predicted_with_a_warning(trained, tmp_path, change, message):
+def test_rows_unlike_the_runs_get_a_warning(trained, tmp_path, change, message):
     folder, frame = trained
     frame.head(3).assign(**change).to_csv(tmp_path / "new.csv", index=False)
     done = CliRunner().invoke(app, ["predict", str(folder), str(tmp_path / "new.csv")])

@@ -1,7 +1,7 @@
 """Sites whose rows are image files, decoded when a batch needs them."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from fedmdmn.checks import Accepted
 from fedmdmn.data.archive import Arrays
 from fedmdmn.data.features import Features, Index, Pixels
 from fedmdmn.data.hub import identity
@@ -19,7 +20,7 @@ from fedmdmn.data.images.depth import agreed_bits, depth_of, sample_of
 from fedmdmn.data.images.files import Entry, find_sites, from_anything, from_folder, from_lists
 from fedmdmn.data.images.framing import Framing, framing_of
 from fedmdmn.data.memo import digest, memo
-from fedmdmn.data.reader import MAX_FEATURES, DataSpec, Inputs, Reader, Rows, SpecT, Summary
+from fedmdmn.data.reader import MAX_FEATURES, DataSpec, Inputs, Reader, Review, Rows, SpecT, Summary
 from fedmdmn.errors import Notice, UserError, listing
 from fedmdmn.lazy import Tensor
 from fedmdmn.scenario import ScenarioPath
@@ -103,10 +104,9 @@ class ImageFileReader(Reader[SpecT]):
             entries = [replace(entry, label="") for entry in entries]
         return [(None, self.rows(entries))]
 
-    def doubts(self, new: Sequence[tuple[str | None, Rows]], inputs: Inputs) -> Iterable[str]:
-        for site, rows in new:
-            if depth_of(rows.x.files, self._bits(site, rows, inputs)).dark:
-                yield _DARK
+    def review(self, site: str | None, rows: Rows, inputs: Inputs, accepted: Accepted) -> Review:
+        dark = depth_of(rows.x.files, self._bits(site, rows, inputs)).dark
+        return Review([Notice(site, "dark-images", _DARK)] * dark)
 
     def summarise(self, site: str, rows: Rows) -> Summary:
         files = rows.x.files if self.thorough else sample_of(rows.x.files)

@@ -1,7 +1,7 @@
 """Whether one column alone gives the label away, from a few sums at each source."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,12 +31,17 @@ class Evidence(NamedTuple):
     disagreements: Surprises = Surprises()
     """Between neighbours, when the rows are sorted by the column."""
     mistakes: Surprises = Surprises()
-    """In naming each row's class from its value, with every class weighing as the rarest."""
+    """In naming each row's class from its value, with every class weighing as the rarest.
+
+    For a quantity, the steps that go against the column's order.
+    """
     exceptions: Surprises = Surprises()
     """Rows of another class, among those whose value otherwise goes with one class alone.
 
     Chance is here what a strong sign would leave.
     """
+    gaps: Surprises = Surprises()
+    """The same, going only by whether a row has a value."""
 
 
 class LabelProbe:
@@ -59,21 +64,34 @@ class LabelProbe:
         column = column[self.sample]
         order, rows = np.argsort(column.values, kind="stable"), len(self.sample)
         if self.quantity is not None:
-            return Evidence(Surprises(float((np.diff(self.quantity[order]) ** 2).sum()), rows / 2))
+            steps = np.diff(self.quantity[order])
+            moved = steps[np.diff(column.values[order]) > 0] if column.kind != "category" else steps
+            up, down = int((moved > 0).sum()), int((moved < 0).sum())
+            against = Surprises(min(up, down), (up + down) / 2)
+            return Evidence(Surprises(round(float((steps**2).sum()), 1), rows / 2), against)
         changes = float((np.diff(self.classes[order]) != 0).sum())
         disagreements = Surprises(changes, float(rows - (self.counts**2).sum() / rows))
         if classes > _MOST_CLASSES:
             return Evidence(disagreements)
         values, level = np.unique(column.values, return_inverse=True)
-        if column.kind != "category" and len(values) > FEW:
-            level = column.present().astype(np.int64)
+        present = column.present()
+        others = by_gaps = self._others(present.astype(np.int64))
+        if column.kind == "category" or len(values) <= FEW:
+            others = self._others(level)
+        # Those whom a test does not concern may honestly all be of the usual class.
+        concerned = present | (by_gaps.argmax(axis=1) != self.counts.argmax())
+        gaps = self._exceptions(by_gaps * concerned[:, None])
+        return Evidence(disagreements, self._mistakes(others), self._exceptions(others), gaps)
+
+    def _others(self, level: Ints) -> Ints:
+        """For each row and class, how many other rows have the row's level."""
+        classes = len(self.counts)
         cells = np.bincount(level * classes + self.classes, minlength=(level.max() + 1) * classes)
         others = cells.reshape(-1, classes)[level]
-        others[np.arange(rows), self.classes] -= 1
-        return Evidence(disagreements, self._mistakes(others), self._exceptions(others))
+        others[np.arange(len(level)), self.classes] -= 1
+        return others
 
     def _mistakes(self, others: Ints) -> Surprises:
-        """`others[row, class]` counts the other rows that have the row's value."""
         wrong = ((others / self.counts).argmax(axis=1) != self.classes) | ~others.any(axis=1)
         rarest = float(self.counts.min())
         found = rarest * float((wrong / self.counts[self.classes]).sum())
@@ -87,18 +105,24 @@ class LabelProbe:
         return Surprises(float((self.classes != usual)[judged].sum()), float(left[judged].sum()))
 
 
-def leak_in(sources: Sequence[Evidence], few_values: bool) -> bool:
-    """Whether the column settles the label for nearly all rows, or for all rows of some value.
+def leak_in(
+    sources: Sequence[Evidence], few_values: bool
+) -> Literal["presence", "copy", "strong"] | None:
+    """How the column settles the label, if it does.
 
-    The first covers a copy, a recoding, a rescaling and a threshold, even at one source alone. The
-    second covers what is recorded after the outcome, such as a cause of death, or is filled in for
-    one class only.
+    "presence": it is filled in for one class only, as a cause of death is. "copy": it is a copy, a
+    recoding or a rescaling, even at one source alone. "strong": it sorts the classes nearly
+    perfectly, or some value goes with one class alone, as an honest measurement may do too.
     """
-    disagreements, mistakes, exceptions = (Surprises(*pair) for pair in np.sum(sources, axis=0))
-    return bool(
-        # A strong measurement may sort the classes well, but a code that does so is a copy.
+    disagreements, mistakes, exceptions, gaps = (Surprises(*p) for p in np.sum(sources, axis=0))
+    at_one = [own for own in sources if own.disagreements.far_fewer(0.1, least=20)]
+    if gaps.far_fewer(0.25, least=8):
+        return "presence"
+    if mistakes.far_fewer(0.1, least=20) or any(o.mistakes.far_fewer(0.05, 20) for o in at_one):
+        return "copy"
+    strong = (
         disagreements.far_fewer(0.25 if few_values else 0.1, least=10)
-        or any(own.disagreements.far_fewer(0.1, least=20) for own in sources)
         or mistakes.far_fewer(0.15, least=20)
         or exceptions.far_fewer(0.25, least=8)
     )
+    return "strong" if strong or at_one else None

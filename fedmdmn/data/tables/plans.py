@@ -1,6 +1,6 @@
 """How each column becomes inputs. The plans are stored with a run, and applied to any rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,13 +14,11 @@ from fedmdmn.data.tables.columns import Column, Kind, Style
 from fedmdmn.data.tables.numerals import factor
 from fedmdmn.data.tables.spellings import matched
 from fedmdmn.data.tables.sums import TableSums
-from fedmdmn.errors import listing
+from fedmdmn.data.tables.usual import Usual
 from fedmdmn.moments import mean_and_scale
 from fedmdmn.names import fold
 from fedmdmn.values import Floats, Ints
 
-_SUSPECT = 10
-"""In standard deviations: a new value farther off than this is warned of."""
 _DENSE = 8
 """Rows are held sparse when their columns make over this many inputs each, and hundreds in all."""
 
@@ -41,6 +39,7 @@ class ColumnPlan(BaseModel):
     """Numbers that stand for no value."""
     knee: float | None = None
     """For a long tail: what is scaled is then `arcsinh(value / knee)`."""
+    usual: Usual | None = None
     style: Style = Style()
     styles: dict[str, Style] = {}
     """For each site whose marks or order of dates are not everyone's."""
@@ -123,32 +122,7 @@ def explain(inputs: Inputs, site: str | None) -> list[Input]:
     for plan in plans_of(inputs).values():
         mean, scale = plan.sites.get(site or "", plan.shared)
         categories = [Input(plan.name, word) for word in plan.categories]
-        explained += categories or [Input(plan.name, None, mean, scale, plan.clip)]
+        explained += categories or [
+            Input(plan.name, None, mean, scale, plan.clip, plan.knee, tuple(plan.missing))
+        ]
     return explained
-
-
-def strange_values(new: Sequence[tuple[str | None, Rows]], inputs: Inputs) -> Iterator[str]:
-    """For each column, the first new row that is unlike the run's, and how many more are."""
-    for key, plan in plans_of(inputs).items():
-        count, firsts = 0, []
-        for site, rows in new:
-            column: Column = rows.x.columns[key]
-            if plan.categories:
-                odd = column.present() & (plan.slots(column) < 0)
-            else:
-                odd = np.abs(plan.standardised(column, site)) > _SUSPECT
-            if odd.any():
-                count, row = count + int(odd.sum()), int(odd.argmax())
-                firsts.append(
-                    (row if rows.position is None else rows.position[row], rows.where(row))
-                )
-        if count:
-            what = (
-                "a category that the run did not learn, which counts as missing. It knows "
-                f"{listing(plan.categories)}"
-                if plan.categories
-                else f"a value over {_SUSPECT} standard deviations from the run's mean. Check "
-                "its unit and coding"
-            )
-            more = f" (and {count - 1:,} more)" * (count > 1)
-            yield f'{min(firsts)[1]}{more}: column "{plan.name}" holds {what}.'

@@ -1,6 +1,6 @@
 """Tables of numbers, dates and categories, prepared from site-level sums."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -9,10 +9,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from fedmdmn.checks import Accepted
 from fedmdmn.data.features import Dense, Sparse
-from fedmdmn.data.reader import DataSpec, Input, Inputs, Rows, Summary
-from fedmdmn.data.tables import agreement, plans
+from fedmdmn.data.reader import DataSpec, Input, Inputs, Review, Rows, Summary
+from fedmdmn.data.tables import new_rows, planning, plans
 from fedmdmn.data.tables.columns import Column, Kind, Style
+from fedmdmn.data.tables.convert import converted
 from fedmdmn.data.tables.files import unread_in
 from fedmdmn.data.tables.header import UNNAMED, Wanted
 from fedmdmn.data.tables.identifiers import (
@@ -123,10 +125,7 @@ class TableReader(TabularReader):
             return [replace(whole[p], shared=n) for p, n in zip(parts, shared, strict=True)], ids
         if layout.id:
             identifiers.insert(0, parser.column(fold(layout.id), "category")[split.order])
-        return [
-            replace(whole[p], repeated=next((c.name for c in identifiers if repeats(c[p])), None))
-            for p in parts
-        ], ids
+        return [_with_owners(whole[p], [c[p] for c in identifiers]) for p in parts], ids
 
     def _column(
         self, parser: Parser, key: str, kind: Kind | None, run: Style | None = None
@@ -154,6 +153,18 @@ class TableReader(TabularReader):
         own_folder = self.layout is self.spec and not self._given and self._path().is_dir()
         return unread_in(self._path(), list(self._files() or ())) if own_folder else []
 
+    @property
+    def label_name(self) -> str:
+        return self.layout.time or self.layout.label
+
+    def mended(self, site: str | None, rows: Rows, accepted: Accepted) -> Rows:
+        """A code for no label is told before any conversion hides it."""
+        rows = converted(site, super().mended(site, rows, accepted), self.layout)
+        table: Table = rows.x
+        if table.repeated and accepted.has("repeated-id", table.repeated):
+            return replace(rows, x=replace(table, repeated=None))
+        return rows if table.owners is None else replace(rows, group=table.owners)
+
     def blanked(self, rows: Rows, among: Mask) -> Rows:
         return replace(rows, x=rows.x.blanked(rows.patients, among))
 
@@ -168,7 +179,9 @@ class TableReader(TabularReader):
     ) -> tuple[Inputs, list[Notice]]:
         sites = {site: TableSums.model_validate(s.sums) for site, s in summaries.items()}
         common = Reconciled(sites, sources)
-        inputs, notices = agreement.agree(common.sites, sources, self.layout)
+        inputs, notices = planning.agree(
+            common.sites, sources, self.layout, self.accepted, self.left_out
+        )
         return common.with_styles(inputs), [*notices, *common.notices, *flag_notices(self.layout)]
 
     def transform(self, site: str | None, rows: Rows, inputs: Inputs) -> Dense | Sparse:
@@ -180,15 +193,25 @@ class TableReader(TabularReader):
     def explain(self, inputs: Inputs, site: str | None) -> list[Input]:
         return plans.explain(inputs, site)
 
-    def doubts(self, new: Sequence[tuple[str | None, Rows]], inputs: Inputs) -> Iterator[str]:
-        known = inputs.preprocessing["sites"]
-        strangers = [site or "rows with no site" for site, _ in new if site not in known]
-        if strangers and any(plan.sites for plan in plans.plans_of(inputs).values()):
-            yield (
-                f"The run scales each site by itself, and has no scaling for {listing(strangers)}. "
-                "The shared one is used. `fedmdmn adapt` fits the run to a new site."
-            )
-        yield from plans.strange_values(new, inputs)
+    def review(self, site: str | None, rows: Rows, inputs: Inputs, accepted: Accepted) -> Review:
+        review, own_scales = new_rows.review(site, rows, inputs, accepted), plans.plans_of(inputs)
+        if site in inputs.preprocessing["sites"] or not any(p.sites for p in own_scales.values()):
+            return review
+        message = (
+            f"The run scales each site by itself, and has no scaling for "
+            f"{site or 'rows with no site'}. The shared one is used. `fedmdmn adapt` fits the run "
+            "to a new site."
+        )
+        return replace(review, notices=[Notice(site, "no-scaling", message), *review.notices])
+
+
+def _with_owners(table: Table, identifiers: Sequence[Column]) -> Table:
+    """Name the first identifier that has several rows. A row with none is a patient of its own."""
+    if (column := next(filter(repeats, identifiers), None)) is None:
+        return table
+    codes = np.unique(column.values, return_inverse=True)[1]
+    owners = np.where(column.present(), codes, len(codes) + np.arange(len(codes)))
+    return replace(table, repeated=column.name, owners=owners)
 
 
 def _at_other_sites(group: Column, parts: Sequence[slice]) -> list[int]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from math import isnan
+from math import isnan, log
 from typing import TypeVar
 
 import numpy as np
@@ -116,5 +116,7 @@ def _in_one_unit(filled: dict[str, ColumnSums]) -> str | None:
         if sums.moments and times != 1:
             (mean,), (squares,) = sums.moments["mean"], sums.moments["squares"]
             sums.moments |= {"mean": [mean * times], "squares": [squares * times**2]}
-            sums.levels = {}
+            sums.levels, sums.natural = {}, False
+            if sums.logs:
+                sums.logs.mean += log(times)
     return unit

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from fedmdmn.data.reader import DataSpec, Scaling
 from fedmdmn.names import fold
@@ -81,6 +81,10 @@ class TableSpec(TabularSpec):
     drop: Names = ()
     categories: Names = ()
     scaling: Scaling = "shared"
+    convert: dict[Name, dict[Name, Annotated[float, Field(gt=0, allow_inf_nan=False)]]] = Field(
+        default_factory=dict
+    )
+    """By site and column, the factor that brings it to the others' unit."""
 
     @model_validator(mode="after")
     def _times_go_with_survival(self) -> Self:

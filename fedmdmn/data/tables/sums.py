@@ -5,15 +5,18 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, NonNegativeInt, PositiveInt
 
-from fedmdmn.data.outliers import SHARED, missing_codes, wild
+from fedmdmn.data.outliers import CLIP, SHARED, Codes, missing_codes, wild
 from fedmdmn.data.reader import Rows
 from fedmdmn.data.tables.columns import FEW, Column, Kind, Style
 from fedmdmn.data.tables.leaks import Evidence, LabelProbe
+from fedmdmn.data.tables.signs import Logs, Outcome, Trends, logs_of
 from fedmdmn.data.tables.words import NO_NUMBER, TRUTHS
 from fedmdmn.moments import moments
 from fedmdmn.names import fold
+from fedmdmn.privacy.counts import Patients
 from fedmdmn.values import Json
 
+_DOZENS = 36
 MAX_CATEGORIES = 100
 MAX_LISTED_CATEGORIES = 1_000
 """The most that a site names in a column; more for one listed under `categories`."""
@@ -34,11 +37,19 @@ class ColumnSums(BaseModel):
     """Whether all its words are those that mean missing among numbers."""
     moments: Json | None = None
     """Without the wild values. One set is sent, since two would differ by those values."""
-    wild: NonNegativeInt = 0
-    """A count that is too small is sent as the least that may be."""
-    first_wild: str = ""
+    wild: bool = False
     codes: list[float] = []
-    """Values that look like codes for no value."""
+    """Values that are clearly codes for no value. No other sum has them."""
+    rare_code: bool = False
+    """Whether there is such a code that too few patients have for it to be named."""
+    doubtful: list[float] = []
+    """Values that may be such codes."""
+    logs: Logs | None = None
+    gain_from_logs: int = 0
+    zeros: bool = False
+    """Whether enough patients to tell of have a 0."""
+    natural: bool = False
+    """Whether its values are whole numbers, and too few to tell of are negative."""
     written: str | None = None
     style: Style = Style()
     label: list[Evidence] = []
@@ -54,30 +65,39 @@ class TableSums(BaseModel):
     aside: dict[str, str]
     id: str | None = None
     repeated: str | None = None
+    few_owners: bool = False
+    """Whether that column has only a few dozen values, with many rows each."""
     shared: NonNegativeInt = 0
+    trends: Trends = Trends()
     unread: list[str] = []
     """Files beside the site's own that may hold a further site."""
 
 
 def table_sums(rows: Rows, listed: set[str], unread: list[str]) -> TableSums:
     """`listed` are the columns of `data.categories`."""
-    table = rows.x
+    table, everyone = rows.x, np.ones(len(rows), bool)
     outcomes = () if rows.labels is None else rows.labels.reshape(len(rows), -1).T
     probes = [LabelProbe(outcome) for outcome in outcomes]
+    outcome = None if rows.labels is None else Outcome(rows.labels, rows.patients)
     return TableSums(
         file=table.file,
         rows=len(rows),
         first=_place(rows, 0),
-        columns={key: _sums(key, rows, key in listed, probes) for key in table.columns},
+        columns={key: _sums(key, rows, key in listed, probes, outcome) for key in table.columns},
         aside=table.aside,
         id=table.id,
         repeated=table.repeated,
+        few_owners=bool(table.repeated)
+        and rows.patients.count(everyone) < min(_DOZENS, len(rows) / 2),
         shared=table.shared and max(table.shared, rows.least),
+        trends=outcome.trends(table.columns) if outcome else Trends(),
         unread=unread,
     )
 
 
-def _sums(key: str, rows: Rows, listed: bool, probes: list[LabelProbe]) -> ColumnSums:
+def _sums(
+    key: str, rows: Rows, listed: bool, probes: list[LabelProbe], outcome: Outcome | None
+) -> ColumnSums:
     column: Column = rows.x.columns[key]
     at = np.flatnonzero(column.present())
     filled = rows.x.filled.get(key, len(at))
@@ -98,24 +118,44 @@ def _sums(key: str, rows: Rows, listed: bool, probes: list[LabelProbe]) -> Colum
             sums.moments = moments(column.numbers()[:, None])
         sums.style = column.style.of(sums.categories, ())
         return sums
-    if not len(at):
-        return sums
-    patients = rows.patients.of(at)
-    codes = missing_codes(values) if column.kind == "number" else []
-    sums.codes = [code for code in codes if not patients.few(values == code)]
-    if sums.few and not (distinct % 1).any():
+    if len(at):
+        _add_numbers(sums, column, rows.patients, outcome)
+    return sums
+
+
+def _add_numbers(
+    sums: ColumnSums, column: Column, everyone: Patients, outcome: Outcome | None
+) -> None:
+    values, patients = column.values[column.present()], everyone.of(column.present())
+    codes = missing_codes(values) if column.kind == "number" else Codes([], [])
+    sums.codes, sums.doubtful = ([c for c in own if not patients.few(values == c)] for own in codes)
+    sums.rare_code, coded = sums.codes != codes.clear, np.isin(values, codes.clear)
+    named = np.isin(values, sums.codes)
+    sums.present -= int(named.sum())
+    distinct, counts = np.unique(values[~coded], return_counts=True)
+    sums.few, whole = 0 < len(distinct) <= FEW, not (distinct % 1).any()
+    if sums.few and whole:
         levels = {int(v): int(n) for v, n in zip(distinct, counts, strict=True) if n >= SHARED}
         sums.levels = {v: n for v, n in levels.items() if not patients.few(values == v)}
     sums.style = column.style.of((), sums.levels)
-    far = wild(values, codes)
-    if far.any():
-        sums.wild = patients.safe_count(far) or rows.least
-        sums.first_wild = _place(rows, int(at[far.argmax()]))
-    if not (far.all() or patients.few(~far)):
-        # A few wild values count as the others' mean, so that the count does not tell of them.
-        stand_in = values[~far].mean() if patients.few(far) else np.nan
-        sums.moments = moments(np.where(far, stand_in, values)[:, None])
-    return sums
+    far = coded.copy()
+    far[~coded] = wild(values[~coded], codes.doubtful)
+    sums.wild = bool((far & ~coded).any())
+    if far.all() or patients.few(~far):
+        return
+    # A few wild values count as the others' mean, so that the count does not tell of them.
+    stand_in = values[~far].mean() if patients.few(far & ~named) else np.nan
+    sums.moments = moments(np.where(far, stand_in, values)[~named, None])
+    if column.kind != "number":
+        return
+    sums.zeros = patients.count(values == 0) >= patients.least
+    sums.natural = whole and patients.count((values < 0) & ~coded) < patients.least
+    if patients.count(~coded) >= 2 * patients.least:
+        sums.logs = logs_of(values[~coded])
+    if outcome and sums.logs:
+        reach = abs(values[~far].mean()) + CLIP * values[~far].std() if sums.wild else np.inf
+        known = np.where(np.isin(column.values, codes.clear), np.nan, column.values)
+        sums.gain_from_logs = outcome.gain_from_logs(known, sums.logs, reach)
 
 
 def _place(rows: Rows, row: int) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from fedmdmn.data.features import Index
 from fedmdmn.data.tables.columns import Column
 from fedmdmn.privacy.counts import Mask, Patients, common_codes, common_numbers
+from fedmdmn.values import Ints
 
 
 @dataclass(frozen=True)
@@ -20,13 +21,16 @@ class Table:
     """The identifier column that names the rows, where the scenario names none."""
     repeated: str | None = None
     """With no `data.group`, an identifier column in which one value has several rows here."""
+    owners: Ints | None = None
+    """That column's values, as codes. Only for the rows as they were read."""
     shared: int = 0
     """How many of the site's groups have rows at another site of the same file."""
     filled: dict[str, int] = field(default_factory=dict)
     """Once it is blanked: how many cells each column had before, as a `safe_count`."""
 
     def __getitem__(self, index: Index | slice) -> "Table":
-        return replace(self, columns={key: column[index] for key, column in self.columns.items()})
+        columns = {key: column[index] for key, column in self.columns.items()}
+        return replace(self, columns=columns, owners=None)
 
     def blanked(self, patients: Patients, among: Mask) -> "Table":
         """Without the values that too few patients have `among` some rows."""

@@ -41,7 +41,7 @@ def test_one_wild_cell_leaves_the_scale_and_is_not_sent(load, row):
     clean = load(frame)
     frame.loc[row, "age"] = 123456.5
     got = load(frame)
-    assert f"p.csv: row {row + 2}" in got.messages["wild-values"]
+    assert f"at {frame.hospital[row]}" in got.messages["wild-values"]
     site = frame.hospital[row]
     assert got.x[site][0, 0] == 4
     np.testing.assert_allclose(got.x[site][1:], clean.x[site][1:], atol=1e-6)
@@ -78,8 +78,8 @@ def test_another_unit_at_the_target_is_named_even_beside_one_source(load, mean, 
     frame = patients(300).assign(lab=np.random.default_rng(1).normal(mean, spread, 300))
     for sites in (frame, frame[frame.hospital != "bern"]):
         got = load(at_zurich(sites, "lab", change))
-        assert got.notices == {("units", "lab")}
-        assert "times at zurich" in got.messages["units"]
+        assert got.notices == {("other-units", "lab")}
+        assert "at zurich (typically" in got.messages["other-units"]
     assert load(at_zurich(frame, "lab", lambda lab: lab + spread)).notices == set()
 
 
@@ -88,7 +88,7 @@ def test_a_site_that_numbers_its_categories_its_own_way_is_named(load):
     frame["sex"] = (frame.age % 2).astype(int)
     got = load(at_zurich(frame, "sex", lambda sex: sex + 1))
     assert got.notices == {("categories", "sex")}
-    assert "zurich: 1, 2" in got.messages["categories"]
+    assert "1, 2 at zurich" in got.messages["categories"]
 
 
 def test_what_is_recorded_after_a_rare_outcome_is_a_leak_and_a_strong_sign_is_not(load):
@@ -169,6 +169,7 @@ def test_yes_and_no_at_one_site_are_one_and_zero_at_another(tmp_path):
     assert_same(Loaded(tmp_path / "mixed"), Loaded(tmp_path / "coded"))
 
 
-def test_a_column_that_the_target_lacks_is_named(load):
+def test_a_column_that_the_target_lacks_is_left_out(load):
     got = load(at_zurich(patients(), "dose", lambda dose: np.nan))
-    assert "100% missing at zurich" in got.messages["missing-at-target"]
+    assert "zurich" in got.messages["missing-at-target"]
+    assert "dose" not in got.inputs.preprocessing["columns"]

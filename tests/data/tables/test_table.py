@@ -305,7 +305,7 @@ def test_another_unit_or_a_code_for_missing_at_one_site_is_reported(load):
     frame = patients()
     at_bern = frame.hospital == "bern"
     for kind, dose in (
-        ("units", frame.dose.mask(at_bern, frame.dose * 1000)),
+        ("other-units", frame.dose.mask(at_bern, frame.dose * 1000)),
         ("missing-code", frame.dose.mask(frame.index == 0, -999)),
     ):
         assert load(frame.assign(dose=dose)).notices == {(kind, "dose")}

@@ -1,0 +1,99 @@
+"""At the server: the sources whose classes go with the columns the wrong way round."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import combinations
+from statistics import NormalDist
+
+import numpy as np
+
+from fedmdmn.data.tables.signs import Trends
+from fedmdmn.names import fold
+from fedmdmn.tasks.classes import class_numbers, classes_of
+from fedmdmn.values import Floats
+
+_FALSE_ALARM = 0.005
+"""The chance of naming any source where the columns say nothing of the label. Where they do, an
+honest source agrees with the others, and the chance is far smaller."""
+_BETWEEN = 0.15
+"""In standard deviations: how much honest sources differ in the gap between two classes."""
+_MARKED = 3 * _BETWEEN
+"""Where the classes are closer than this in all columns together, honest sources may disagree."""
+_ALIKE = 0.5
+"""The cosine from which two sets of gaps point the same way."""
+
+
+@dataclass(frozen=True)
+class Swap:
+    site: str
+    classes: tuple[str, str]
+    columns: list[str]
+    """Those that show it best."""
+
+
+def swapped(sources: Mapping[str, Trends]) -> list[Swap]:
+    """At most one pair of classes a source. Where the sources split evenly, the first is right."""
+    classes = classes_of(sum((Counter(own.rows) for own in sources.values()), Counter[str]()))
+    numbers = class_numbers(classes)
+    terms = sorted({term for own in sources.values() for term in own.scores})
+    means: dict[str, dict[int, tuple[Floats, int]]] = {}
+    for site, own in sources.items():
+        scores = np.array([own.scores.get(term, [0] * len(own.rows)) for term in terms], float)
+        means[site] = {
+            numbers[fold(name)]: (column / np.sqrt(rows), rows)
+            for (name, rows), column in zip(own.rows.items(), scores.T, strict=False)
+        }
+    pairs = list(combinations(sorted({c for own in means.values() for c in own}), 2))
+    found: dict[str, Swap] = {}
+    for first, second in pairs:
+        sites = [site for site, own in means.items() if first in own and second in own]
+        if len(sites) < 2:
+            continue
+        gaps = np.array([means[s][second][0] - means[s][first][0] for s in sites])
+        noise = np.array([1 / means[s][first][1] + 1 / means[s][second][1] for s in sites])
+        overlap = np.array([sources[site].overlap for site in sites])
+        bound = NormalDist().inv_cdf(_FALSE_ALARM / len(pairs) / len(sites))
+        odds = np.log([means[s][second][1] / means[s][first][1] for s in sites])
+        for i, against in _reversed(gaps, noise, overlap, bound):
+            if odds[i] * np.median(np.delete(odds, i)) > 1:  # its rare class is the others' too
+                continue
+            worst = dict.fromkeys(terms[t].partition("\n")[0] for t in np.argsort(against)[:4])
+            swap = Swap(sites[i], (classes[first], classes[second]), list(worst)[:3])
+            found.setdefault(sites[i], swap)
+    return list(found.values())
+
+
+def _reversed(
+    gaps: Floats, noise: Floats, overlap: Floats, bound: float
+) -> Iterator[tuple[int, Floats]]:
+    """The sites whose `gaps` (sites, terms) mirror the others', and each term's part in that.
+
+    `noise` is the variance of a site's gaps, and `bound` the z-score below which one is named.
+    """
+    weights, signs = 1 / (noise + _BETWEEN**2), np.ones(len(gaps))
+
+    def others() -> Floats:
+        weighted = (signs * weights)[:, None] * gaps
+        return np.asarray((weighted.sum(axis=0) - weighted) / (weights.sum() - weights)[:, None])
+
+    def scores(usual: Floats) -> Floats:
+        length = np.linalg.norm(usual, axis=1) + 1e-12
+        return np.asarray((gaps * usual).sum(axis=1) / length / np.sqrt(noise * overlap))
+
+    for _ in gaps:  # turn the worst round first, so that it takes no honest site with it
+        agreement = signs * scores(others())
+        if agreement.min() >= bound:
+            break
+        signs[agreement.argmin()] *= -1
+    if signs.sum() < 0 or (signs.sum() == 0 and signs[0] < 0):
+        signs = -signs
+    usual = others()
+    along = scores(usual) * np.sqrt(noise * overlap)
+    # Noise lengthens a small site's gaps, in directions of its own.
+    length = np.sqrt(np.maximum((gaps**2).sum(axis=1) - noise * gaps.shape[1], along**2) + 1e-12)
+    cosines = along / length
+    if min(np.median(cosines[signs > 0]) / _ALIKE, np.median(along[signs > 0]) / _MARKED) < 1:
+        return
+    for i in np.flatnonzero((signs < 0) & (scores(usual) < bound) & (cosines < -_ALIKE)):
+        yield int(i), gaps[i] * usual[i]
