@@ -31,6 +31,8 @@ class Log:
         self._site, self._kept, self._stamp = site, kept, stamp | {"site": site}
         self._lines: list[str] = []
         self._told: set[str] = set()
+        self._file: Path | None = None
+        self._scored = False
 
     def add(self, note: Json, declared: "Declared", answer: "Answer") -> None:
         """A reply in words and figures is given whole, and a tensor by its kind and shape."""
@@ -40,13 +42,14 @@ class Log:
         if declared.record:
             line |= {"kind": declared.record.kind, "bytes": len(answer.text)}
             self._lines.append(f'{json.dumps(line)[:-1]}, "reply": {answer.text}}}\n')
-            return
-        line["bytes"] = sum(tensor.nbytes for tensor in answer.tensors.values())
-        line["tensors"] = {
-            name: [declared.fields[name].kind, *tensor.shape]
-            for name, tensor in answer.tensors.items()
-        }
-        self._lines.append(json.dumps(line) + "\n")
+        else:
+            kinds = {name: carries.kind for name, carries in declared.fields.items()}
+            line["bytes"] = sum(tensor.nbytes for tensor in answer.tensors.values())
+            line["tensors"] = {n: [kinds.get(n), *each.shape] for n, each in answer.tensors.items()}
+            self._lines.append(json.dumps(line) + "\n")
+        self._scored |= note["exchange"] == "score"
+        if self._scored and self._file:  # any reply may now be the run's last
+            self.write(self._file)
 
     def add_error(self, reason: str) -> None:
         self._lines.append(json.dumps(self._stamp | {"error": reason}) + "\n")
@@ -55,7 +58,7 @@ class Log:
         file.parent.mkdir(parents=True, exist_ok=True)
         with file.open("a", encoding="utf-8") as stream:
             stream.writelines(self._lines)
-        self._lines.clear()
+        self._lines, self._file = [], file
 
     def keep_home(self, notices: Iterable[Notice]) -> list[Notice]:
         """Tell the warnings here, once each, and return their codes."""

@@ -1,6 +1,7 @@
 """Ridge logistic, multinomial, linear or Cox regression, with an intercept for each source."""
 
 from dataclasses import replace
+from functools import partial
 from math import prod
 
 import torch
@@ -9,6 +10,7 @@ from scipy.special import stdtrit
 from torch import Tensor
 
 from fedmdmn.core.defaults import filled
+from fedmdmn.core.exchange import Handler
 from fedmdmn.core.method import Method, Server
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.state import Key
@@ -19,17 +21,19 @@ from fedmdmn.models.borrowing import profile
 from fedmdmn.models.network import Network
 from fedmdmn.models.predictor import Model, borrowed_biases
 from fedmdmn.scenario import Scenario, Settings
-from fedmdmn.training import newton, quasi_newton
+from fedmdmn.training import newton, quasi_newton, secant
 from fedmdmn.training.likelihood import Likelihood
 from fedmdmn.training.newton import Derivatives, Free, Solution
 
 MOST_COEFFICIENTS, MOST_HESSIAN_VALUES = 700, 2**25
 """Past either, for one site or for all of them, Hessians are too large to send."""
+MOST_COARSE = 0.1
+"""The share of rows whose Hessian may be coarse. A standard error is then off by 5% or so."""
 
 COEFFICIENTS, COVARIANCE, OFFSETS = Key("coefficients"), Key("covariance"), Key("offsets")
 PROFILES, PRECISIONS = Key("profiles"), Key("offset precisions")
 SPREAD, LOSS, QUANTILE = Key("offset spread"), Key("loss"), Key("quantile")
-PRIOR = Key("prior variance")
+PRIOR, PENALTIES = Key("prior variance"), Key("penalties")
 
 
 class LinearOptions(Settings):
@@ -85,23 +89,51 @@ class Linear(Method[LinearOptions]):
         self._keep(server, found, torch.stack([profile(mean) for mean in means]))
         server[LOSS] = found.misfit / rows.sum()
 
-    def _by_hessians(self, server: Server, start: Solution, rows: int) -> Solution:
-        def ask(coefficients: Tensor, offsets: Tensor) -> Derivatives:
-            sums = self.likelihood.ask(server, self.likelihood.hessian, coefficients, offsets)
-            own = sums.each("own_gradient"), sums.each("own_hessian")
-            return Derivatives(sums["misfit"], sums["gradient"], sums["hessian"], *own)
+    def _derivatives(self, server: Server, coefficients: Tensor, offsets: Tensor) -> Derivatives:
+        sums = self.likelihood.ask(server, self.likelihood.hessian, coefficients, offsets)
+        own = sums.each("own_gradient"), sums.each("own_hessian"), float(sums["coarse_rows"])
+        return Derivatives(sums["misfit"], sums["gradient"], sums["hessian"], *own)
 
+    def _gradients(
+        self, server: Server, handler: Handler, coefficients: Tensor, offsets: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        sums = self.likelihood.ask(server, handler, coefficients, offsets)
+        return sums["misfit"], sums["gradient"], sums.each("own_gradient")
+
+    def _by_hessians(self, server: Server, start: Solution, rows: int) -> Solution:
+        """With the gate on, by one Hessian. `tables` asks for a second, which no rehearsal does."""
+        likelihood = self.likelihood
         free = Free(self.options.ridge is None, self.with_offsets, self.plan.task.has_noise)
-        return newton.solve(ask, start, free, rows)
+        if not self.plan.gated:
+            return newton.solve(partial(self._derivatives, server), start, free, rows)
+        first = self._derivatives(server, start.coefficients, start.offsets)
+        ask = partial(self._gradients, server, likelihood.slope)
+        found = secant.solve(ask, first, start, free, rows)
+        sums = likelihood.ask(server, likelihood.precision, found.coefficients, found.offsets)
+        server[PENALTIES] = torch.tensor(
+            [found.ridge, found.offset_ridge, found.noise], dtype=torch.float64
+        )
+        return replace(found, offset_precisions=sums.each("precision") / found.noise)
+
+    def _covariance(self, server: Server) -> Tensor | None:
+        if PENALTIES.name not in server.state:
+            return server.state.get(COVARIANCE.name)
+        at = Solution(server[COEFFICIENTS], server[OFFSETS], *server[PENALTIES].tolist())
+        sums, plan = self._derivatives(server, at.coefficients, at.offsets), self.plan
+        if sums.coarse_rows <= MOST_COARSE * sum(plan.rows[plan.index[s]] for s in plan.sources):
+            return newton.step(at, sums)[0].covariance
+        message = (
+            "coefficients.csv has no intervals: many rows are at sites with under twice as many "
+            "patients as inputs, which do not send how the inputs go together."
+        )
+        server.warn(Notice(None, "no-intervals", message))
+        return None
 
     def _by_gradients(
         self, server: Server, start: Solution, centre: Tensor, variance: float, rows: Tensor
     ) -> Solution:
         likelihood = self.likelihood
-
-        def ask(coefficients: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-            sums = likelihood.ask(server, likelihood.gradient, coefficients, offsets)
-            return sums["misfit"], sums["gradient"], sums.each("own_gradient")
+        ask = partial(self._gradients, server, likelihood.gradient)
 
         def validate(coefficients: Tensor, offsets: Tensor) -> float:
             return float(
@@ -167,6 +199,5 @@ class Linear(Method[LinearOptions]):
             site: own["linear.bias"][fixed:] - coefficients[:, -1]
             for site, own in self.model(server).own.items()
         }
-        covariance = server.state.get(COVARIANCE.name)
-        doubt = covariance, server[PRIOR], server[QUANTILE]
+        doubt = self._covariance(server), server[PRIOR], server[QUANTILE]
         return {"coefficients.csv": coefficient_table(self.plan, coefficients, *doubt, offsets)}

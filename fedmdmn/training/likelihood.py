@@ -19,7 +19,10 @@ from fedmdmn.core.site import Site, Source
 from fedmdmn.core.sums import Sums
 from fedmdmn.data.features import Index, Sparse
 from fedmdmn.models.network import Network
+from fedmdmn.training.secant import coarse
 
+FEWEST_A_TERM = 2
+"""Patients. Two Hessians settle as many rows as there are terms."""
 _BLOCK_VALUES = 2**24
 _MISFIT = Total("losses", (), torch.float64)
 _GRADIENT = Total("summed gradients", ("free", "terms"), torch.float64)
@@ -122,19 +125,45 @@ class Likelihood(Part):
         gradient=_GRADIENT,
         hessian=Total("summed Hessians", ("free", "terms", "free", "terms"), torch.float64),
         own_gradient=_OWN_GRADIENT,
+        coarse_rows=Total("site-level sums", (), torch.float64),
         own_hessian=PerSite("intercept curvatures", ("free", "terms", "free"), torch.float64),
     )
     def hessian(self, site: Site, inbox: Payload) -> Payload:
-        assert isinstance(site, Source)
-        x = functional.pad(
-            torch.cat(list(self._rows(site, site.training))).double(), (0, 1), value=1
-        )
-        outputs, free = x @ self._coefficients(inbox).T, slice(self.fixed, None)
+        """That of few rows would be the rows themselves, so a small site sends a coarse one."""
+        x, outputs = self._exactly(site, inbox)
+        hessian = self._curvature(site, x, outputs)
+        small = self.plan.gated and site.units(site.training).max() + 1 < FEWEST_A_TERM * x.shape[1]
+        hessian, rows = (coarse(hessian), len(x)) if small else (hessian, 0)
+        own = {"hessian": hessian, "own_hessian": hessian[..., -1]}
+        own["coarse_rows"] = torch.tensor(rows, dtype=torch.float64)
+        return self._slope(site, x, outputs) | own
+
+    @exchange("slope", misfit=_MISFIT, gradient=_GRADIENT, own_gradient=_OWN_GRADIENT)
+    def slope(self, site: Site, inbox: Payload) -> Payload:
+        """`gradient` in double precision, for rows that are narrow enough to have a Hessian."""
+        return self._slope(site, *self._exactly(site, inbox))
+
+    @exchange("precision", precision=PerSite("intercept curvatures", ("free",), torch.float64))
+    def precision(self, site: Site, inbox: Payload) -> Payload:
+        """How closely the site's rows settle its intercepts."""
+        x, outputs = self._exactly(site, inbox)
+        return {"precision": self._curvature(site, x[:, -1:], outputs)[:, 0, :, 0].diagonal()}
+
+    def _exactly(self, site: Site, inbox: Payload) -> tuple[Tensor, Tensor]:
+        """The training rows with a column of ones, and their outputs, in double precision."""
+        rows = torch.cat(list(self._rows(site, site.training))).double()
+        x = functional.pad(rows, (0, 1), value=1)
+        return x, x @ self._coefficients(inbox).T
+
+    def _slope(self, site: Site, x: Tensor, outputs: Tensor) -> Payload:
         misfit, pull = self._misfit(site, site.training, outputs)
+        gradient = pull.T[self.fixed :] @ x
+        return {"misfit": misfit, "gradient": gradient, "own_gradient": gradient[:, -1]}
+
+    def _curvature(self, site: Site, x: Tensor, outputs: Tensor) -> Tensor:
+        assert isinstance(site, Source)
         hessian = self.plan.task.curvature(x, outputs, torch.from_numpy(site.y[site.training]))
-        gradient, hessian = pull.T[free] @ x, hessian[free, :, free]
-        own = {"own_gradient": gradient[:, -1], "own_hessian": hessian[..., -1]}
-        return {"misfit": misfit, "gradient": gradient, "hessian": hessian} | own
+        return hessian[self.fixed :, :, self.fixed :]
 
     @exchange("validate", misfit=_MISFIT)
     def validate(self, site: Site, inbox: Payload) -> Payload:

@@ -28,6 +28,8 @@ class Derivatives:
     """(sources, outputs): each source's part of the gradient, in its intercepts."""
     own_hessian: Tensor
     """(sources, outputs, terms, outputs): the same of the Hessian."""
+    coarse_rows: float = 0
+    """Those of the sites that sent a coarse Hessian."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Free:
     noise: bool
 
 
-def _step(at: Solution, sums: Derivatives) -> tuple[Solution, float, float]:
+def step(at: Solution, sums: Derivatives) -> tuple[Solution, float, float]:
     """The minimum of the quadratic model, and the degrees of freedom of slopes and offsets.
 
     Each offset touches one site, so they are eliminated first.
@@ -100,9 +102,9 @@ def _step(at: Solution, sums: Derivatives) -> tuple[Solution, float, float]:
     return found, slope_freedom, offset_freedom
 
 
-def _tuned(at: Solution, sums: Derivatives, free: Free, rows: int, times: int) -> Solution:
+def tuned(at: Solution, sums: Derivatives, free: Free, rows: int, times: int) -> Solution:
     """Newton's step, after moving the free penalties `times` towards their fixed point."""
-    found, slopes, offsets = _step(at, sums)
+    found, slopes, offsets = step(at, sums)
     for _ in range(times if any(vars(free).values()) else 0):
         if free.noise:
             left = max(rows - slopes - offsets - 1, 1)
@@ -114,11 +116,11 @@ def _tuned(at: Solution, sums: Derivatives, free: Free, rows: int, times: int) -
         if free.offsets:
             length = float(found.offsets.square().sum())
             at = replace(at, offset_ridge=at.noise * max(offsets, 1e-6) / (length + 1e-4))
-        found, slopes, offsets = _step(at, sums)
+        found, slopes, offsets = step(at, sums)
     return found
 
 
-def _penalised(misfit: Tensor, at: Solution, by: Solution) -> float:
+def penalised_misfit(misfit: Tensor, at: Solution, by: Solution) -> float:
     offsets = by.offset_ridge * at.offsets.square().sum() if at.offsets.any() else 0
     return float(misfit + (by.ridge * at.coefficients[:, :-1].square().sum() + offsets) / 2)
 
@@ -132,11 +134,11 @@ def solve(
     while exchanges < MOST_EXCHANGES:
         # Far from the minimum the quadratic model says little about the penalties; and they are
         # held in the end, so that the steps can settle.
-        found = _tuned(at, sums, free, rows, times=3 * (2 <= exchanges <= 7))
-        before = _penalised(sums.misfit, at, found)
+        found = tuned(at, sums, free, rows, times=3 * (2 <= exchanges <= 7))
+        before = penalised_misfit(sums.misfit, at, found)
         for _ in range(MOST_EXCHANGES - exchanges):
             new, exchanges = ask(found.coefficients, found.offsets), exchanges + 1
-            gain = (before - _penalised(new.misfit, found, found)) / found.noise
+            gain = (before - penalised_misfit(new.misfit, found, found)) / found.noise
             if gain > -_TOLERANCE:
                 break
             halfway = (at.coefficients + found.coefficients) / 2, (at.offsets + found.offsets) / 2

@@ -12,7 +12,7 @@ from statistics import geometric_mean
 import torch
 from torch import Tensor
 
-from fedmdmn.training.newton import Derivatives, Free, Solution, penalised, step, tuned
+from fedmdmn.training.newton import Derivatives, Free, Solution, penalised_misfit, step, tuned
 
 MOST_EXCHANGES = 100
 _TUNING = range(2, 9)
@@ -85,7 +85,9 @@ def solve(ask: Gradients, first: Derivatives, start: Solution, free: Free, rows:
             shared, own = _parts(way, at)
             new = replace(at, coefficients=at.coefficients + shared, offsets=at.offsets + own)
             misfit, gradient, own_gradient = ask(new.coefficients, new.offsets)
-            gain = (penalised(sums.misfit, at, at) - penalised(misfit, new, at)) / at.noise
+            gain = (
+                penalised_misfit(sums.misfit, at, at) - penalised_misfit(misfit, new, at)
+            ) / at.noise
             if (exchanges := exchanges + 1) >= MOST_EXCHANGES or gain > -tolerance:
                 break
             way = way / 2

@@ -118,7 +118,7 @@ def test_linear_is_pooled_cox_regression_stratified_by_site(tmp_path):
     assert np.ptp(predicted - new[x] @ fit.params) < 0.01
     page = (tmp_path / "run/report.html").read_text()
     assert f"The C-index is {result['targets']['t']['c_index']:.2f} (95% interval" in page
-    assert "Survival at t, in 3 groups" in page
+    assert f"Survival at t, in {len(result['targets']['t']['curves'])} groups" in page
 
 
 def test_auto_forecasts_the_c_index_and_labels_narrow_it(tmp_path):
