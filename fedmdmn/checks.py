@@ -69,6 +69,10 @@ STOPS = {
         '"{subject}" has {count} classes, all numbers.',
         "If it is a quantity, add   task: regression   to data.",
     ),
+    "censoring-flag": (
+        'By its name, a 1 in "{subject}" may mark the rows with no event, and not the event.',
+        "If it does, add   event: [0]   to data.",
+    ),
     "batch-norm": (
         'The mix of classes at "{subject}" is far from the usual one. Batch normalisation centres '
         "each batch on its own site, which hides what sets the classes apart.",
@@ -88,6 +92,9 @@ MENDS = {
     "repeated-id": "Several rows share a value of {}, so they are kept together as one patient's. "
     "To name another column, set data.group.",
     "missing-at-target": "Left out, since the target has hardly any values: {}.",
+    "spellings": "Sites write the same categories in different ways, which are read as one in {}.",
+    "censoring-flag": "0 is the event and any other number is censoring, as CDISC defines it, in "
+    "{}. If it is not so, set data.event.",
     "later-dates": "Left out, since the target's dates lie outside the sources', and no trend is "
     "carried that far: {}.",
     "long-tail": "Used on a logarithmic scale, which suits its long tail better: {}.",

@@ -4,9 +4,7 @@ from dataclasses import replace
 
 from fedmdmn.errors import Notice
 
-_QUOTE_NOTHING = frozenset(
-    {"dark-images", "flat-channel", "no-spans", "not-read", "censoring-flag"}
-)
+_QUOTE_NOTHING = frozenset({"dark-images", "flat-channel", "no-spans", "not-read"})
 """Their text names columns or channels at most, and travels with the code."""
 
 _MEANINGS = {

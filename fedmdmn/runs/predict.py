@@ -88,7 +88,8 @@ class Trained:
             new = self._from_file(Path(rows), encoding)
         else:
             new = new_rows(self._reader, rows, self._inputs) or []
-        mended = (self._reader.mended(named, own, Accepted()) for named, own in new)
+        site = self._site(None)
+        mended = (self._reader.mended(named or site, own, Accepted()) for named, own in new)
         parts = [raw_rows.numbers(own.readable(), self._inputs) for own in mended]
         return np.concatenate(parts)[np.argsort(_positions(new))]
 

@@ -153,3 +153,42 @@ def test_the_label_has_one_code_book_too(tmp_path):
     assert fedmdmn.load(tmp_path / "coded").classes == ["Ill", "Well"]
     for score in ("n", "auc", "observed_expected"):
         assert coded[score] == pytest.approx(worded[score], abs=0.01)
+
+
+def test_a_site_in_another_unit_stops_until_it_is_converted_and_is_converted_once(tmp_path):
+    (tmp_path / "sites").mkdir()
+    for site, part in patients()[["site", "cost", "ill"]].groupby("site"):
+        cost = [f"{n / 100} mmol/L" if site == "t" else f"{n} mg/dL" for n in part.cost]
+        part.assign(cost=cost).iloc[:, 1:].to_csv(tmp_path / "sites" / f"{site}.csv", index=False)
+    data = {"kind": "table", "label": "ill", "path": str(tmp_path / "sites")}
+    with pytest.raises(fedmdmn.UserError, match='"cost" is in mmol/l at t, but in mg/dl at a'):
+        fedmdmn.check(QUICK | {"data": data})
+    run(QUICK | {"data": data | {"convert": {"t": {"cost": 100}}}}, out := tmp_path / "run")
+    model, rows = fedmdmn.load(out), tmp_path / "sites" / "t.csv"
+    assert model.numbers(rows)[0] == pytest.approx(1234)
+    for given in (rows, model.numbers(rows)):
+        assert model.predict(given).p_1.to_numpy() == pytest.approx(risks(out), abs=1e-6)
+
+
+def test_a_footnote_or_a_bad_cell_costs_its_own_row_alone(trained, tmp_path):
+    path = one_row(tmp_path / "n.csv")
+    header, row = path.read_text("cp1252").splitlines()
+    path.write_text("\n".join([header, row.replace("1234", "?!"), "* see notes", row]), "cp1252")
+    with pytest.warns(UserWarning, match="2 of 3 rows have no prediction"):
+        found = fedmdmn.predict(trained, path)
+    assert [reason[:19] for reason in found.reason] == [
+        'n.csv: row 2: "?!" ',
+        "n.csv: row 3: 1 cel",
+        "",
+    ]
+    assert found.p_1[2] == pytest.approx(risks(trained)[0], abs=1e-6)
+
+
+def test_thousands_are_remembered_and_a_comma_that_the_run_never_saw_is_refused(tmp_path):
+    frame = patients()[["site", "cost", "ill"]]
+    for name, cost in (("grouped", frame.cost.map("{:,}".format)), ("plain", frame.cost)):
+        run(QUICK | {"data": DATA}, tmp_path / name, data=frame.assign(cost=cost))
+    row = pd.DataFrame({"cost": ["1,234"]})
+    assert fedmdmn.load(tmp_path / "grouped").numbers(row) == [[1234]]
+    with pytest.raises(fedmdmn.UserError, match="could be a decimal or thousands"):
+        fedmdmn.predict(tmp_path / "plain", row)

@@ -1,5 +1,6 @@
 """A frame or an array as new rows for a finished run."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from fedmdmn.data.given import Frame
 from fedmdmn.data.given.objects import as_array, site_rows
 from fedmdmn.data.reader import Inputs, Reader, Rows
 from fedmdmn.data.tables import raw_rows
+from fedmdmn.data.tables.reader import TableReader
 from fedmdmn.data.tables.sheet_reader import TabularReader
 from fedmdmn.errors import UserError, listing
 
@@ -26,24 +28,28 @@ def new_rows(
         return [(None, checked_rows("rows", pair.x, pair.y, reader.spec.task))]
     if not (isinstance(reader, TabularReader) and inputs.preprocessing["needs"]):
         return None
-    x = x if isinstance(x, pd.DataFrame) else _named(x, inputs)
+    raw = False
+    if not isinstance(x, pd.DataFrame):
+        x = _of_columns(as_array("rows", x), inputs.preprocessing["needs"])
+        raw = x.dtype.kind in "biuf" and isinstance(reader, TableReader)
+        x = pd.DataFrame(
+            raw_rows.cells(x, inputs) if raw else x, columns=inputs.preprocessing["needs"]
+        )
     frame = site_rows("rows", x if y is None else (x, y))
     assert isinstance(frame, Frame)
-    return reader.read_new(frame, inputs)
+    new = reader.read_new(frame, inputs)
+    return [(s, replace(rows, x=replace(rows.x, raw=True))) for s, rows in new] if raw else new
 
 
-def _named(data: Any, inputs: Inputs) -> Any:
-    """An array's columns are the run's, in order. One of numbers is a table's raw rows."""
-    x, columns = as_array("rows", data), inputs.preprocessing["needs"]
+def _of_columns(x: NDArray[Any], columns: list[str]) -> NDArray[Any]:
+    """An array's columns are the run's, in order."""
     x = x[:, None] if x.ndim == len(columns) == 1 else x
     if x.shape[1:] != (len(columns),):
         raise UserError(
             f"rows: its shape is {x.shape}. Give a DataFrame, or an array of rows with "
             f"{len(columns)} columns: {listing(columns)}."
         )
-    if x.dtype.kind in "biuf" and "columns" in inputs.preprocessing:
-        return pd.DataFrame(raw_rows.cells(x, inputs))
-    return pd.DataFrame(x, columns=columns)
+    return x
 
 
 def numbered(x: NDArray[Any]) -> Rows:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fedmdmn.checks import Finding, Stop, stop
 from fedmdmn.data.reader import Rows
 from fedmdmn.data.tables.parser import Parser
 from fedmdmn.data.tables.sheet import Sheet
@@ -41,13 +42,13 @@ def read_labels(sheet: Sheet, parser: Parser, layout: TabularSpec) -> NDArray[An
 def _follow_up(sheet: Sheet, parser: Parser, key: str, clock: str, events: Sequence[str]) -> Floats:
     """Each row's time, and whether it ended in the event."""
     book = sheet.books.get(key, {})
-    if events := events or _event_by_label(book):
+    if events := events or event_by_label(book):
         codes, names = words(sheet.cells[key])
         found = matched([*map(fold, names)], book, {*map(fold, events)}, {})
         event = np.array([*(fold(name) in found for name in names), np.nan])[codes]
     elif key == _CDISC:
         event = 1 - np.abs(np.sign(parser.label(key)))
-    elif any(map(_may_mean_no_event, [sheet.names[key], *(w for w in book if book[w] == 1)])):
+    elif any(_may_mean_no_event(word) for word, code in book.items() if code == 1):
         raise UserError(
             f'{sheet.places.file}: a 1 in column "{sheet.names[key]}" may mark the rows '
             "with no event. Say which value is the event: add   event: [0]   or   event: [1]   "
@@ -70,21 +71,19 @@ def _may_mean_no_event(name: str) -> bool:
     return bool(re.search(rf"\b({_NO_EVENT.pattern})\b", phrase))
 
 
-def _event_by_label(book: Collection[str]) -> list[str]:
+def event_by_label(book: Collection[str]) -> list[str]:
     """Of the value labels `censored` and `dead`, the second. None unless it is that clear."""
     events = [label for label in book if not _NO_EVENT.fullmatch(label)]
     return events if len(events) == 1 < len(book) else []
 
 
-def flag_notices(layout: TableSpec) -> list[Notice]:
-    """Of a label that is read as a censoring flag."""
-    if not layout.time or layout.event or fold(layout.label) != _CDISC:
+def censoring_flag(layout: TableSpec, named_event: bool) -> list[Finding | Stop]:
+    """Of a label whose name says that it marks censoring, where nothing says what the event is."""
+    if not layout.time or layout.event or named_event or not _may_mean_no_event(layout.label):
         return []
-    message = (
-        f'"{layout.label}" is read as CDISC defines it: 0 is the event, and any other number is '
-        "censoring. If it is not so, set data.event."
-    )
-    return [Notice(None, "censoring-flag", message)]
+    if fold(layout.label) == _CDISC:
+        return [Finding("censoring-flag", layout.label, mended=True)]
+    return [stop("censoring-flag", layout.label)]
 
 
 def spelt_alike(labels: NDArray[Any]) -> NDArray[Any]:

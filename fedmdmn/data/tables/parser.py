@@ -222,9 +222,7 @@ class Parser:
         comma_likely |= bool(run and run.grouped and not self._marks)
         if self.decimal == "." or (self.decimal is None and not comma_likely):
             try:
-                values = np.asarray(text.cast(pa.float64()))
-                point = self._marks or (values[:1000] > np.floor(values[:1000])).any()
-                return Column(name, "number", values, style=Style(decimal="." if point else None))
+                return Column(name, "number", np.asarray(text.cast(pa.float64())))
             except pa.ArrowInvalid:
                 pass
         if not matches(text, r"\d").any():
@@ -242,7 +240,9 @@ class Parser:
             )
         comma = marks == {","}
         grouped = comma and bool((cells.comma & matches(text, r"\.")).any())
-        style = Style(decimal="," if comma else "." if marks == {"."} else None, grouped=grouped)
+        # A plain point says nothing of what a comma would be.
+        point = marks == {"."} and (comma_likely or matches(text, ",").any())
+        style = Style(decimal="," if comma else "." if point else None, grouped=grouped)
         return Column(name, "number", cells.values(comma), style=style)
 
 

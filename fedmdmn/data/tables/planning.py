@@ -12,7 +12,9 @@ from fedmdmn.data.reader import MAX_FEATURES, Inputs, Scaling
 from fedmdmn.data.tables import column_checks
 from fedmdmn.data.tables.column_checks import Found, SiteColumns
 from fedmdmn.data.tables.columns import Kind
+from fedmdmn.data.tables.labels import censoring_flag
 from fedmdmn.data.tables.plans import ColumnPlan
+from fedmdmn.data.tables.reconcile import Reconciled
 from fedmdmn.data.tables.signs import Logs, knee_of
 from fedmdmn.data.tables.spec import TableSpec
 from fedmdmn.data.tables.sums import TableSums
@@ -40,7 +42,10 @@ def agree(
 ) -> tuple[Inputs, list[Notice]]:
     """`left_out` are columns that the real targets lack, where these targets only pose."""
     _check_names(sites, sources, layout)
-    findings, plans, lacked = list(_about_sites(sites, sources, layout)), {}, []
+    common = Reconciled(sites, sources, accepted)
+    sites, plans, lacked = common.sites, {}, []
+    findings = [*_about_sites(sites, sources, layout), *common.findings]
+    findings += censoring_flag(layout, all(sites[site].named_event for site in sources))
     for key in sorted({key for sums in sites.values() for key in sums.columns}):
         planner = _Planner(SiteColumns(key, sites, sources), accepted, findings)
         if (plan := planner.plan(layout.scaling)) and (key in left_out or planner.lacked(plan)):
@@ -59,7 +64,10 @@ def agree(
             f"{MAX_FEATURES:,}. List some columns under data.drop."
         )
     preprocessing: Json = {
-        "columns": {k: p.model_dump(mode="json", exclude_unset=True) for k, p in plans.items()},
+        "columns": {
+            key: plan.model_dump(mode="json", exclude_unset=True) | common.styles[key]
+            for key, plan in plans.items()
+        },
         "needs": [plans[key].name for key in sites[sources[0]].columns if key in plans],
         "sites": list(sites),
         "id": next((sums.id for sums in sites.values() if sums.id), None),

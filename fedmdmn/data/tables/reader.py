@@ -14,7 +14,7 @@ from fedmdmn.data.features import Dense, Sparse
 from fedmdmn.data.reader import DataSpec, Input, Inputs, Review, Rows, Summary
 from fedmdmn.data.tables import new_rows, planning, plans
 from fedmdmn.data.tables.columns import Column, Kind, Style
-from fedmdmn.data.tables.convert import converted
+from fedmdmn.data.tables.convert import converted, factors_of
 from fedmdmn.data.tables.files import unread_in
 from fedmdmn.data.tables.header import UNNAMED, Wanted
 from fedmdmn.data.tables.identifiers import (
@@ -24,9 +24,8 @@ from fedmdmn.data.tables.identifiers import (
     names_rows,
     repeats,
 )
-from fedmdmn.data.tables.labels import flag_notices, label_notices
+from fedmdmn.data.tables.labels import event_by_label, label_notices
 from fedmdmn.data.tables.parser import Parser
-from fedmdmn.data.tables.reconcile import Reconciled
 from fedmdmn.data.tables.sheet import Sheet, strings
 from fedmdmn.data.tables.sheet_reader import Split, TabularReader
 from fedmdmn.data.tables.spec import TableSpec
@@ -78,7 +77,10 @@ class TableReader(TabularReader):
             )
         if plan.categories:
             return parser.categories(key, MISSING.difference(plan.categories))
-        return self._column(parser, key, plan.kind, plan.styles.get(site, plan.style))
+        style = plan.styles.get(site, plan.style)
+        if key in factors_of(site, self.layout):  # its unit is not the run's until then
+            style = style.model_copy(update={"unit": None})
+        return self._column(parser, key, plan.kind, style)
 
     def _discovered(
         self, sheet: Sheet, parser: Parser, split: Split
@@ -119,7 +121,9 @@ class TableReader(TabularReader):
             flags = columns[key].present().astype(np.int8) - 1
             columns[key] = Column(columns[key].name, "category", flags, identifier=True)
         aside = {key: name for key, name in sheet.names.items() if key not in columns}
-        whole, identifiers = Table(sheet.places.file, columns, aside, id_key), [*naming.values()]
+        named_event = bool(event_by_label(sheet.books.get(fold(layout.label), {})))
+        whole = Table(sheet.places.file, columns, aside, id_key, named_event=named_event)
+        identifiers = [*naming.values()]
         if group is not None:
             shared = _at_other_sites(group, parts)
             return [replace(whole[p], shared=n) for p, n in zip(parts, shared, strict=True)], ids
@@ -178,11 +182,7 @@ class TableReader(TabularReader):
         self, summaries: Mapping[str, Summary], sources: Sequence[str]
     ) -> tuple[Inputs, list[Notice]]:
         sites = {site: TableSums.model_validate(s.sums) for site, s in summaries.items()}
-        common = Reconciled(sites, sources)
-        inputs, notices = planning.agree(
-            common.sites, sources, self.layout, self.accepted, self.left_out
-        )
-        return common.with_styles(inputs), [*notices, *common.notices, *flag_notices(self.layout)]
+        return planning.agree(sites, sources, self.layout, self.accepted, self.left_out)
 
     def transform(self, site: str | None, rows: Rows, inputs: Inputs) -> Dense | Sparse:
         return plans.encode(site, rows, inputs)

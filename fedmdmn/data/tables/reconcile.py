@@ -7,12 +7,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from fedmdmn.data.reader import Inputs
+from fedmdmn.checks import Accepted, Finding, Stop, as_yaml
 from fedmdmn.data.tables.columns import Style
 from fedmdmn.data.tables.numerals import factor
 from fedmdmn.data.tables.spellings import matched, one_book
 from fedmdmn.data.tables.sums import ColumnSums, TableSums
-from fedmdmn.errors import Notice, UserError, listing
+from fedmdmn.errors import listing
 from fedmdmn.moments import moments
 from fedmdmn.names import fold
 from fedmdmn.values import Json
@@ -24,33 +24,27 @@ _MARKS = {"decimal", "day_first"}
 class Reconciled:
     """`sites` are the mended sums, from which the columns are then planned."""
 
-    def __init__(self, sites: Mapping[str, TableSums], sources: Sequence[str]) -> None:
+    def __init__(
+        self, sites: Mapping[str, TableSums], sources: Sequence[str], accepted: Accepted
+    ) -> None:
         self.sites = {site: sums.model_copy(deep=True) for site, sums in sites.items()}
-        self.notices: list[Notice] = []
-        self._kept: dict[str, Json] = {}
+        self.findings: list[Finding | Stop] = []
+        self.styles: dict[str, Json] = {}
+        """By column, the fields of its plan that say how it is written."""
         order = {site: self.sites[site].columns for site in (*sources, *sites)}
         for key in dict.fromkeys(key for columns in order.values() for key in columns):
             filled = {s: own[key] for s, own in order.items() if key in own and own[key].present}
-            self._kept[key] = self._column(filled)
+            self.styles[key] = self._column(filled, accepted) if filled else {}
 
-    def with_styles(self, inputs: Inputs) -> Inputs:
-        """The inputs, whose plans also say how each column is written."""
-        plans = {k: plan | self._kept[k] for k, plan in inputs.preprocessing["columns"].items()}
-        return inputs.model_copy(
-            update={"preprocessing": inputs.preprocessing | {"columns": plans}}
-        )
-
-    def _column(self, filled: dict[str, ColumnSums]) -> Json:
-        columns = list(filled.values())
+    def _column(self, filled: dict[str, ColumnSums], accepted: Accepted) -> Json:
+        columns, name = list(filled.values()), next(iter(filled.values())).name
         _in_one_kind(columns)
         spellings, book = one_book((sums.categories, sums.style.codes) for sums in columns)
-        if relabelled := {w: n for c in columns for w in c.style.codes if (n := spellings.get(w))}:
-            pairs = listing((f"{word} is {name}" for word, name in relabelled.items()), 4)
-            message = (
-                f'The files label the codes of "{columns[0].name}" differently, and are read as '
-                f"one: {pairs}. If that is wrong, label them alike."
-            )
-            self.notices.append(Notice(None, "value-labels", message))
+        if accepted.has("spellings", name):
+            spellings, book = {}, {}
+        if spellings:
+            pairs = listing((f"{word} is {one}" for word, one in spellings.items()), 4)
+            self.findings.append(Finding("spellings", name, pairs, mended=True))
         for sums in columns:
             counts = Counter[str]()
             for word, count in sums.categories.items():
@@ -61,7 +55,7 @@ class Reconciled:
             decimal=_shared(style.decimal for style in styles),
             grouped=any(style.grouped for style in styles),
             day_first=_shared(style.day_first for style in styles),
-            unit=_in_one_unit(filled),
+            unit=_in_one_unit(filled, self.findings),
             codes=dict(book),
         )
         own = {
@@ -103,17 +97,19 @@ def _in_one_kind(columns: list[ColumnSums]) -> None:
             sums.kind, sums.categories, sums.moments = "number", {}, moments(values[:, None])
 
 
-def _in_one_unit(filled: dict[str, ColumnSums]) -> str | None:
+def _in_one_unit(filled: dict[str, ColumnSums], findings: list[Finding | Stop]) -> str | None:
     """Convert the sums to the first unit that is stated."""
     stated = [(site, sums) for site, sums in filled.items() if sums.style.unit]
     unit = stated[0][1].style.unit if stated else None
     for site, sums in stated:
         if isnan(times := factor(sums.style.unit, unit)):
-            raise UserError(
-                f'column "{sums.name}" is in {sums.style.unit} at {site}, but in {unit} at '
-                f"{stated[0][0]}. Write it in one unit, or list it under data.drop."
+            message = (
+                f'"{sums.name}" is in {sums.style.unit} at {site}, but in {unit} at '
+                f"{stated[0][0]}. Write it in one unit, or add   convert: "
+                f"{{{as_yaml(site)}: {{{as_yaml(sums.name)}: FACTOR}}}}   to data."
             )
-        if sums.moments and times != 1:
+            findings.append(Stop(site, "other-units", message))
+        elif sums.moments and times != 1:
             (mean,), (squares,) = sums.moments["mean"], sums.moments["squares"]
             sums.moments |= {"mean": [mean * times], "squares": [squares * times**2]}
             sums.levels, sums.natural = {}, False

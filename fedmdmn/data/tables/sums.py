@@ -68,6 +68,7 @@ class TableSums(BaseModel):
     few_owners: bool = False
     """Whether that column has only a few dozen values, with many rows each."""
     shared: NonNegativeInt = 0
+    named_event: bool = False
     trends: Trends = Trends()
     unread: list[str] = []
     """Files beside the site's own that may hold a further site."""
@@ -90,6 +91,7 @@ def table_sums(rows: Rows, listed: set[str], unread: list[str]) -> TableSums:
         few_owners=bool(table.repeated)
         and rows.patients.count(everyone) < min(_DOZENS, len(rows) / 2),
         shared=table.shared and max(table.shared, rows.least),
+        named_event=table.named_event,
         trends=outcome.trends(table.columns) if outcome else Trends(),
         unread=unread,
     )

@@ -25,6 +25,10 @@ class Table:
     """That column's values, as codes. Only for the rows as they were read."""
     shared: int = 0
     """How many of the site's groups have rows at another site of the same file."""
+    named_event: bool = False
+    """Whether the label's value labels say which code is the event."""
+    raw: bool = False
+    """Whether these are raw rows, whose numbers are in the run's units at any site."""
     filled: dict[str, int] = field(default_factory=dict)
     """Once it is blanked: how many cells each column had before, as a `safe_count`."""
 

@@ -268,7 +268,8 @@ def test_the_event_is_found_by_its_code_or_its_label(tmp_path, name, labels, eve
     frame = cohort()
     frame[name] = np.array(list(labels))[frame.pop("died")]
     pyreadstat.write_dta(frame, tmp_path / "p.dta", variable_value_labels={name: labels})
-    assert follow_up(tmp_path / "p.dta", name, event=event) == EXPECTED
+    got = Loaded(tmp_path / "p.dta", task="survival", time="days", label=name, event=event)
+    assert got.rows["bern"].labels.tolist() == EXPECTED and "censoring-flag" not in got.messages
 
 
 def test_a_one_that_is_labelled_as_no_event_must_be_explained(tmp_path):
@@ -288,6 +289,6 @@ def test_cdiscs_censoring_flag_is_zero_for_the_event(tmp_path):
 @pytest.mark.parametrize("name", ["cens", "is_censored", "OS_CNSR", "alive", "EventFree"])
 def test_a_flag_that_may_mark_censoring_must_be_explained(tmp_path, name):
     cohort().rename(columns={"died": name}).to_csv(tmp_path / "p.csv", index=False)
-    with pytest.raises(UserError, match=rf'"{name}" may mark the rows with no event.*event: \[0\]'):
-        follow_up(tmp_path / "p.csv", name)
+    got = Loaded(tmp_path / "p.csv", task="survival", time="days", label=name)
+    assert "event: [0]" in got.messages["censoring-flag"]
     assert follow_up(tmp_path / "p.csv", name, event=1) == EXPECTED
