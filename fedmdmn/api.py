@@ -75,14 +75,24 @@ def run(
 
 
 def check(
-    scenario: ScenarioLike, *, data: Data = None, overrides: Overrides = None
+    scenario: ScenarioLike, *, data: Data = None, overrides: Overrides = None, sends: bool = False
 ) -> dict[str, Any]:
-    """Load, validate and describe the sites. Trains nothing and writes nothing."""
+    """Load, validate and describe the sites. Trains nothing and writes nothing.
+
+    With `sends`, a brief trial on this machine adds what each site would send, under "sends".
+    """
     from fedmdmn.runs.check import described
     from fedmdmn.runs.resolve import resolve
 
     with _holding(data):
-        return described(resolve(scenario, overrides))
+        found = described(resolved := resolve(scenario, overrides))
+        if sends:
+            from fedmdmn.engines.simulation import one_thread
+            from fedmdmn.runs import preview
+
+            with one_thread():
+                found["sends"] = preview.sends(resolved)
+    return found
 
 
 def predict(

@@ -98,11 +98,19 @@ def run(
 
 
 @app.command()
-def check(scenario: Scenario, pairs: Set = None) -> None:
+def check(
+    scenario: Scenario,
+    pairs: Set = None,
+    sends: Annotated[
+        bool, typer.Option("--sends", help="Show what each site would send, from a brief trial.")
+    ] = False,
+) -> None:
     """Load, validate and describe the sites. Train nothing."""
     from fedmdmn.cli.run import show_check
+    from fedmdmn.cli.sends import show_sends
 
-    show_check(api.check(scenario, overrides=_overrides(pairs)))
+    show_check(found := api.check(scenario, overrides=_overrides(pairs), sends=sends))
+    show_sends(found.get("sends", {}))
 
 
 @app.command()

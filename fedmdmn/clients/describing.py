@@ -8,18 +8,23 @@ import numpy as np
 from fedmdmn.clients import site_data
 from fedmdmn.clients.log import Log
 from fedmdmn.data.labels import is_labelled, without_rare
-from fedmdmn.data.partition import own_split
 from fedmdmn.data.reader import Reader, Rows, Summary
 from fedmdmn.names import fold
+from fedmdmn.privacy.counts import Mask
 from fedmdmn.protocol.replies import Description
 from fedmdmn.scenario import Scenario
 from fedmdmn.tasks import TaskName
 
 
+def open_to_training(rows: Rows) -> Mask:
+    return np.ones(len(rows), bool) if rows.held_out is None else ~rows.held_out
+
+
 def sits_out(rows: Rows, task: TaskName, target: bool) -> bool:
     """Whether the site has too few patients or, as a source, no label that enough of them have."""
-    among = np.ones(len(rows), bool)
-    among[own_split(rows)[1]] = False
+    if rows.least == 1:
+        return False
+    among = open_to_training(rows)
     if target or not is_labelled(rows, task).any():
         return rows.patients.few(among)
     return not is_labelled(without_rare(rows, task, among), task)[among].any()
@@ -29,9 +34,7 @@ def described(
     reader: Reader[Any], scenario: Scenario, site: str, rows: Rows, lopsided: bool = False
 ) -> Description:
     """As the site has it, with its warnings in full."""
-    if rows.least > 1 and sits_out(
-        rows, reader.spec.task, fold(site) in map(fold, scenario.targets)
-    ):
+    if sits_out(rows, reader.spec.task, fold(site) in map(fold, scenario.targets)):
         nothing: Any = {"rows": 1, "training": 1, "labelled": 0, "labels": None}
         return Description(
             site=site, summary=Summary({}), least=rows.least, sits_out=True, **nothing

@@ -16,12 +16,14 @@ from fedmdmn.clients.row_cache import RowCache
 from fedmdmn.core.plan import Plan
 from fedmdmn.data.features import Dense, Features
 from fedmdmn.data.harm import harm_features, harm_labels
-from fedmdmn.data.labels import encode, without_unknown
+from fedmdmn.data.labels import count_labels, encode, is_labelled, without_rare, without_unknown
 from fedmdmn.data.reader import Reader, Rows
+from fedmdmn.data.tables.sheet_reader import TabularReader
 from fedmdmn.errors import Notice, RunError, UserError
 from fedmdmn.models.encoders.families import name_of
 from fedmdmn.protocol.replies import Description
 from fedmdmn.runs.resolve import Resolved
+from fedmdmn.scenario import Scenario
 from fedmdmn.server.attendance import enrol_those_present
 from fedmdmn.values import Json
 
@@ -39,9 +41,35 @@ def described(resolved: Resolved) -> Json:
         if site in scenario.targets:
             own, _, unknown = without_unknown(own, enrolment.plan.labels)
             enrolment.notices.extend(Notice(site, *told) for told in unknown.items())
+        else:
+            own = without_rare(own, reader.spec.task, describing.open_to_training(own))
         features = _preprocessed(reader, enrolment.plan, site, own)
     _try_model(enrolment.plan, features, chosen=scenario.model.encoder is not None)
-    return enrolment.described()
+    found = enrolment.described()
+    said = found["sites"]
+    found["sites"] = {s: _as_held(reader, scenario, s, rows[s], said.get(s)) for s in rows}
+    return found
+
+
+def _as_held(
+    reader: Reader[Any], scenario: Scenario, site: str, rows: Rows, said: Json | None
+) -> Json:
+    """A site's entry with the small counts that it would not send, since `check` is read there."""
+    if said is None:
+        role = "target" if site in scenario.targets else "source"
+        said = {"role": role, "classes": None, "missing": {}, "sits_out": True}
+        said |= {"rows": len(rows), "labelled": 0, "generated": site in reader.generated()}
+    if rows.least == 1:
+        return said
+    task, bare = reader.spec.task, replace(rows, labels=None, least=1)
+    said |= {"labelled": int(is_labelled(rows, task).sum())}
+    if said["classes"]:
+        counts = count_labels(site, rows, task)
+        said["classes"] = {name: counts[name] for name in said["classes"]}
+        said["labelled"] -= sum(n for name, n in counts.items() if name not in said["classes"])
+    if isinstance(reader, TabularReader):
+        said["missing"] = {name: n for name, n in reader.summarise(site, bare).missing.items() if n}
+    return said
 
 
 def check_each(scenarios: Iterable[Resolved]) -> None:

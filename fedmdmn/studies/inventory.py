@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from fedmdmn.clients import site_data
+from fedmdmn.clients.describing import open_to_training, sits_out
 from fedmdmn.data import open_reader
-from fedmdmn.data.labels import count_labels, is_labelled
+from fedmdmn.data.labels import count_labels, is_labelled, without_rare
 from fedmdmn.data.partition import own_split
 from fedmdmn.data.reader import Inputs
 from fedmdmn.engines.simulation import one_thread
@@ -32,9 +33,11 @@ class Inventory:
     training: dict[str, int]
     """Each site's rows that are open to training."""
     scorable: list[str]
-    """The sites with a label on some row that would be scored."""
+    """The sites with enough labelled patients among the rows that would be scored."""
     teachers: list[str]
     """The sites with a label on every row, as a source needs."""
+    sitting_out: list[str]
+    """The sites with too few patients for the role that the scenario gives them."""
     with_tests: list[str]
     generated: list[str]
 
@@ -50,15 +53,17 @@ def take_inventory(resolved: Resolved) -> Inventory:
     reader.pretrained, task = scenario.model.pretrained, reader.spec.task
     sites = {site: site_data.read(reader, scenario, site) for site in resolved.sites}
     labelled = {site: is_labelled(rows, task) for site, rows in sites.items()}
+    taught = {s: without_rare(rows, task, open_to_training(rows)) for s, rows in sites.items()}
+    common = {site: is_labelled(rows, task) for site, rows in taught.items()}
     splits = {site: own_split(rows) for site, rows in sites.items()}
     bare = {site: replace(rows, labels=None) for site, rows in sites.items()}
     summaries = {site: reader.summarise(site, rows) for site, rows in bare.items()}
     inputs, _ = reader.agree(summaries, [site for site in sites if site not in scenario.targets])
 
     counts = {
-        site: task_class(task).count(rows.labels[labelled[site]], rows.where)
-        for site, rows in sites.items()
-        if rows.labels is not None and labelled[site].any()
+        site: task_class(task).count(rows.labels[common[site]], rows.where)
+        for site, rows in taught.items()
+        if rows.labels is not None and common[site].any()
     } or {s: count_labels(s, rows, task) for s, rows in sites.items() if s not in scenario.targets}
     labels, _ = task_class(task).agree(counts, vectors=False)
 
@@ -78,14 +83,20 @@ def take_inventory(resolved: Resolved) -> Inventory:
             digest.update(repr((file.name, file.stat().st_size, file.stat().st_mtime_ns)).encode())
 
     scored = {site: tests if len(tests) else training for site, (training, tests) in splits.items()}
+
+    def enough(site: str) -> bool:
+        patients = sites[site].patients.of(scored[site])
+        return patients.count(labelled[site][scored[site]]) >= patients.least
+
     return Inventory(
         stamp=digest.hexdigest(),
         task=task,
         labels=labels,
         inputs=inputs,
         training={site: len(training) for site, (training, _) in splits.items()},
-        scorable=[site for site in sites if labelled[site][scored[site]].any()],
-        teachers=[site for site in sites if labelled[site].all()],
+        scorable=[site for site in sites if enough(site)],
+        teachers=[site for site in sites if labelled[site].all() and common[site].any()],
+        sitting_out=[s for s, rows in sites.items() if sits_out(rows, task, s in scenario.targets)],
         with_tests=[site for site, (_, tests) in splits.items() if len(tests)],
         generated=[site for site in reader.generated() if site in sites],
     )

@@ -28,7 +28,13 @@ def layouts_of(template: Template, asked: Sequence[str] | None) -> list[Layout]:
     """`asked` is "all", some names, or None for the scenario's own targets together."""
     scenario, inventory = template.resolved.scenario, template.inventory
     if asked is None:
-        groups, able = [scenario.targets], template.resolved.sites
+        able = [site for site in template.resolved.sites if site not in inventory.sitting_out]
+        groups = [tuple(site for site in scenario.targets if site in able)]
+        if scenario.targets and not groups[0]:
+            raise UserError(
+                f"targets: {listing(scenario.targets)} has too few patients to be scored. "
+                "Name other targets, or give --targets all."
+            )
     else:
         names = [asked] if isinstance(asked, str) else asked
         sites = inventory.scorable if asked == "all" else [_named(n, template) for n in names]
@@ -46,7 +52,7 @@ def layout_notes(template: Template, layouts: Sequence[Layout]) -> Iterator[str]
     targets = [site for layout in layouts for site in layout.targets]
     taking_part = {*targets, *(site for layout in layouts for site in layout.sources)}
     if absent := [site for site in template.resolved.sites if site not in taking_part]:
-        yield f"Left out, for lack of labels: {listing(absent)}."
+        yield f"Left out, for too few patients or lack of labels: {listing(absent)}."
     if len(layouts) > 1 and (
         partial := [s for s in targets if s not in template.inventory.teachers]
     ):
