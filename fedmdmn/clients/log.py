@@ -1,13 +1,12 @@
 """A site's own record: a line for each reply that it sent, and the warnings that it kept."""
 
 import json
-import logging
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fedmdmn.errors import Notice
-from fedmdmn.privacy.warnings import coded
+from fedmdmn.privacy.warnings import coded, tell
 from fedmdmn.seeds import seed_of
 from fedmdmn.values import Json
 
@@ -67,5 +66,5 @@ class Log:
             codes.append(code := coded(notice))
             if code != notice and notice.message not in self._told:
                 self._told.add(notice.message)
-                logging.getLogger("fedmdmn.site").warning('At "%s": %s', self._site, notice.message)
+                tell(self._site, notice)
         return codes

@@ -17,6 +17,7 @@ from fedmdmn.data.reader import Inputs, Rows
 from fedmdmn.errors import Notice, UserError, listing
 from fedmdmn.forecast.labelled import Sample
 from fedmdmn.names import fold
+from fedmdmn.privacy.warnings import for_sharing
 from fedmdmn.runs.new_labels import label_stops, unknown_classes
 from fedmdmn.runs.new_rows import REASON, Checked, checked, passed
 from fedmdmn.runs.stored import Stored
@@ -42,6 +43,7 @@ class NewSite:
     def read(cls, run: Stored, data: Any, accept: Collection[str] = ()) -> Self:
         """`data` is a path, a frame, an array or `(x, y)`. Dirty data is mended or refused here."""
         (name, rows), accepted = _one_site(run, data), Accepted(accept)
+        least = run.scenario.privacy.min_count
         reader, inputs, labels = run.reader, run.card.inputs, run.card.labels
         (given,), told = checked(reader, [(name, rows)], inputs, accepted)
         if not len(given.good):
@@ -53,7 +55,8 @@ class NewSite:
                     f"{rows.where(0)}: the run scales each site by its own rows, and a new site "
                     f"needs {FEWEST_TO_SCALE} or more. Add rows."
                 )
-            inputs = reader.scaled_for(name, replace(rows, labels=None), inputs)
+            bare, everyone = replace(rows, labels=None, least=least), np.ones(len(rows), bool)
+            inputs = reader.scaled_for(name, reader.blanked(bare, everyone), inputs)
             told = [each for each in told if each.kind not in _MENDED_BY_SCALING]
         features = run.network.through_stem(reader.transform(name, rows, inputs))
         if rows.label_fault:
@@ -67,7 +70,9 @@ class NewSite:
             outputs = run.model.at(name, run.network).outputs(features, np.arange(len(rows)))
             predicted = task_of(labels).decode(outputs)
             told += label_stops(name, reader.label_name, sample, predicted, labels)
-        return cls(name, rows, inputs, features, sample, passed(told, accepted), given)
+        told = passed(told, accepted)
+        told = list(for_sharing(name, told)) if least > 1 else told
+        return cls(name, rows, inputs, features, sample, told, given)
 
     def table(self, predicted: Floats, task: Task) -> list[list[Any]]:
         """`predictions.csv`, from what is `predicted` for `rows`. A bad row is left blank."""

@@ -51,7 +51,7 @@ def test_a_run_shows_scores_on_stdout_and_progress_on_stderr(command):
     assert (result["format"], result["rounds"], result["sites"]) == (1, 2, ["a", "b", "t"])
     assert sorted(content("runs/s")) == [
         *(".fedmdmn", "basis.json", "checkpoint.safetensors", "metrics.jsonl"),
-        *("model.safetensors", "predictions.csv", "result.json", "scenario.yaml"),
+        *("model.safetensors", "predictions.csv", "result.json", "scenario.yaml", "sent.jsonl"),
     ]
 
 
