@@ -1,9 +1,10 @@
-"""`auto` beside each single method, and the forecast beside the sources' own score.
+"""The default method beside logistic regression, with each site left out in turn.
 
-    FEDMDMN_DATA=FOLDER python benchmarks/auto.py [SET...]
+    FEDMDMN_DATA=FOLDER python benchmarks/auto.py [SET | SET/TARGET ...]
 
-Of a set with many sites, a few are held out together, and the rest rehearse once for them all. Each
-target is then fitted alone, as it is and made lopsided. It carries on from results/auto.json.
+Each target is fitted as it is and made lopsided. Logistic regression is scikit-learn's, on
+pooled rows, with one scaling and with each site's own. It carries on from results/auto.json.
+With `summary` as the only argument, it prints what is there.
 """
 
 import sys
@@ -12,115 +13,97 @@ import time
 import numpy as np
 import pandas as pd
 from common import load, save
-from fits import SETS
+from fits import SETS, federation, resolved, subjects
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
 
-from fedmdmn.engines.simulation import simulate
-from fedmdmn.forecast.auto import Candidate
+from fedmdmn.clients import site_data
+from fedmdmn.clients.row_cache import RowCache
 from fedmdmn.forecast.choice import chosen
-from fedmdmn.forecast.outlook import Outlook
 from fedmdmn.forecast.rehearsals import Rehearser
-from fedmdmn.runs.resolve import resolve
-from fedmdmn.server.federation import Federation
 
-SINGLE = {
-    "logistic": Candidate("linear", one_intercept=True),
-    **{name: Candidate(name) for name in ("linear", "fedavg", "mdmn-plus")},
-}
-FORECAST = ("linear", "fedavg", "mdmn-plus")
-
-
-# Each set's scenario, and how many of its sites are targets. Constants were settled on TUNED alone.
-TUNED = {"stroke": ("stroke", 4), "heart": ("heart", 4), "emg": ("emg", 4)}
-HELD_OUT = {
-    "eeg": ("eeg", 5),
-    "gusto": (SETS["gusto"].scenario | {"targets": ["1"]}, 2),
+TARGETS = {
+    "spoken_digits": SETS["spoken_digits"].tuning + SETS["spoken_digits"].aside,
+    "eeg": subjects(*range(15, 21)),
+    "emg": SETS["emg"].aside,
+    "pacs": SETS["pacs"].aside,
+    "digits": ["blended"],
+    "amazon": ["dvd"],
+    "heart": SETS["heart"].tuning,
+    "stroke": SETS["stroke"].aside,
+    "landmine": ["f02", "f10", "f18", "f26"],
 }
 
 
-def at_target(federation, sources, target, kept, done):
-    """Each method's scores there, as it is and lopsided, and its forecast of accuracy."""
-    roles, found = {"sources": sources, "targets": [target]}, {}
-    rehearser = Rehearser(federation, roles, done)
-    for candidate in dict.fromkeys([*SINGLE.values(), kept]):
-        found[candidate] = own = {}
-        for lopsided in (False, True):
-            fitted = federation.fit(**rehearser.keys(candidate), lopsided=lopsided)
-            scores = federation.score(fitted, fitted.plan.sites)
-            own["lopsided" if lopsided else "as it is"] = {
-                name: scores[target][name] for name in ("accuracy", "auc")
-            }
-            if lopsided or candidate not in [SINGLE[name] for name in FORECAST]:
-                continue
-            outlook = Outlook(rehearser, candidate.method, forecast=True)
-            outlook.rehearse()
-            right, rows = np.array(
-                [(scores[s]["accuracy"], scores[s]["scored"]) for s in sources]
-            ).T
-            own["quoted"] = float(np.average(right, weights=rows))
-            own["forecast"] = outlook.findings(fitted).targets[target]["forecast"]["accuracy"]
-    return {name: found[each] for name, each in (SINGLE | {"auto": kept}).items()}
+def logistic(sites, target, lopsided):
+    """Its scores with shared and with site scaling, on the rows that `auto` is scored on."""
+    data = sites.scenario.data | {"scaling": "shared"} if "scaling" in sites.scenario.data else None
+    keys = {"data": data} if data else {}
+    plan, cache = (
+        sites.enrol("linear", targets=[target], lopsided=lopsided, **keys).plan,
+        RowCache(),
+    )
+    reader, rows = cache.reader(plan.scenario), {}
+    for name in plan.sites:
+        read = site_data.read(reader, plan.scenario, name, cache.rows(plan.scenario, name))
+        site, answers = site_data.prepare(reader, plan, name, read, "cpu", False)
+        index = answers.scored if name == target else np.append(site.training, site.validation)
+        rows[name] = site.features.take(index).flatten(1).numpy(), answers.y[index]
+    y, found = np.concatenate([rows[name][1] for name in plan.sources]), {}
+    pooled = StandardScaler().fit(np.concatenate([rows[name][0] for name in plan.sources]))
+    for scaling, scaled in (("shared", pooled.transform), ("site", StandardScaler().fit_transform)):
+        x = np.concatenate([scaled(rows[name][0]) for name in plan.sources])
+        model = LogisticRegression(max_iter=200).fit(x, y)
+        predicted = model.predict_proba(scaled(rows[target][0]))
+        found[scaling] = _kept(plan.task.measure(rows[target][1], predicted))
+    return found
 
 
-def measure(name, scenario, count):
-    resolved = resolve(scenario, {"forecast": False, "train.stacked": name in ("emg", "eeg")})
-    sites = resolved.sites
-    targets = [sites[i] for i in np.random.default_rng(0).permutation(len(sites))[:count]]
+def _kept(scores):
+    return {
+        key: round(float(scores[key]), 5)
+        for key in ("accuracy", "auc", "brier")
+        if scores.get(key) is not None
+    }
 
-    def work(channel):
-        federation = Federation(channel, resolved.scenario)
-        for group in [targets] if len(sites) > 6 else [[target] for target in targets]:
-            if not (left := [t for t in group if f"{name}/{t}" not in load("auto")]):
-                continue
-            sources, done, began = [s for s in sites if s not in group], {}, time.process_time()
-            choice = chosen(
-                Rehearser(federation, {"sources": sources, "targets": group[:1]}, done), "auto"
-            )
-            seconds = time.process_time() - began
-            print(f"{name}: {choice.candidate.words}, {seconds:.0f} s. {choice.why}")
-            for target in left:
-                found = at_target(federation, sources, target, choice.candidate, done)
-                save("auto", f"{name}/{target}", {"chosen": choice.candidate.words} | found)
-        return True
 
-    simulate("local", resolved.scenario, sites, None, work)
+def measure(sites, target):
+    began, rehearser = time.process_time(), Rehearser(sites, {"targets": [target]})
+    candidate = chosen(rehearser, "auto").candidate
+    entry = {"chosen": candidate.words}
+    for how, lopsided in (("as it is", False), ("lopsided", True)):
+        fit = sites.fit(**rehearser.keys(candidate), lopsided=lopsided)
+        entry.setdefault("seconds", round(time.process_time() - began))
+        entry[how] = {"auto": _kept(fit.score([target])[target])} | logistic(
+            sites, target, lopsided
+        )
+    return entry
 
 
 def summary():
-    scores, forecasts = [], []
+    rows = []
     for key, entry in load("auto").items():
         name, target = key.split("/")
-        place = {"tuned": name in TUNED, "set": name, "target": target}
         for how in ("as it is", "lopsided"):
-            for score in ("accuracy", "auc"):
-                own = {method: entry[method][how][score] for method in (*SINGLE, "auto")}
-                scores.append(place | {"how": how, "score": score} | own)
-        for method in FORECAST:
-            own, true = entry[method], entry[method]["as it is"]["accuracy"]
-            estimate, low, high = (own["forecast"][k] for k in ("estimate", "low", "high"))
-            errors = {"quoted": abs(own["quoted"] - true), "forecast": abs(estimate - true)}
-            ranges = {"inside": low <= true <= high, "width": high - low}
-            forecasts.append(place | {"method": method} | errors | ranges)
-
-    def show(title, frame):
-        print(f"\n{title}\n{(100 * frame.astype(float)).round(1).to_string()}")
-
-    methods = [*SINGLE, "auto"]
-    for score, own in pd.DataFrame(scores).dropna().groupby("score"):
-        by_set = own.groupby(["tuned", "set"])[methods].mean()
-        show(f"Mean {score}, of targets as they are and lopsided", by_set)
-        show("Mean over sets", by_set.groupby("tuned").mean())
-        under = 100 * (own.fedavg - own.auto)
-        print(f"Within 3 of fedavg: {(under <= 3).sum()} of {len(own)}; worst {under.max():.1f}")
-    columns = ["quoted", "forecast", "inside", "width"]
-    by_set = pd.DataFrame(forecasts).groupby(["tuned", "set", "method"])[columns].mean()
-    show("Error in accuracy", by_set)
-    show("Mean over sets", by_set.groupby(["tuned", "method"]).mean())
-    print("\nChosen:", {key: entry["chosen"] for key, entry in load("auto").items()})
+            for score in ["accuracy"] if SETS[name].score == "accuracy" else ["auc", "brier"]:
+                own = {method: 100 * s.get(score, np.nan) for method, s in entry[how].items()}
+                place = {"set": name, "tuned": target in SETS[name].tuning, "how": how}
+                rows.append(place | {"score": score, "target": target} | own)
+    frame = pd.DataFrame(rows)
+    frame["gain"] = frame.auto - frame.shared
+    groups = frame.drop(columns="target").groupby(["set", "tuned", "score", "how"], sort=False)
+    table = groups.mean().assign(
+        spread=groups.auto.std(), least_gain=groups.gain.min(), n=groups.size()
+    )
+    print(table.round(1).to_string())
+    print(pd.Series({key: entry["chosen"] for key, entry in load("auto").items()}).to_string())
 
 
 if __name__ == "__main__":
-    sets = TUNED | HELD_OUT
-    for name in sys.argv[1:] or sets:
-        if name != "summary":
-            measure(name, *sets[name])
+    for name, _, only in (asked.partition("/") for asked in sys.argv[1:] or TARGETS):
+        left = [only] if only else TARGETS.get(name, [])
+        if left := [target for target in left if f"{name}/{target}" not in load("auto")]:
+            with federation(resolved(name)) as sites:
+                for target in left:
+                    save("auto", f"{name}/{target}", measure(sites, target))
     summary()

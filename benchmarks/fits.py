@@ -129,4 +129,4 @@ def fitted(sites, method, options=None, **keys):
 
 def score(sites, method, target, key, options=None, **keys):
     fit = fitted(sites, method, options, targets=[target], **keys)
-    return round(sites.score(fit, [target])[target][key], 5)
+    return round(fit.score([target])[target][key], 5)

@@ -189,7 +189,7 @@ def prepare(
     if not target:
         parts = cut(rows, training, scenario.train.validation, seed, gap, y)
         training, validation = _set_aside(rows, training, parts, outcomes(rows, task), seed)
-        source = Source(*common(training), unit=unit, y=y, validation=validation)
+        source = Source(*common(training), unit=unit, group=rows.group, y=y, validation=validation)
         return source, Answers(rows, y, validation, validation, False)
 
     if not len(tests):
@@ -202,12 +202,14 @@ def prepare(
     whole = partial(features_of, reader, plan, name, rows, network)
     answers = Answers(rows, y, scored, tested, not len(tests), unknown_rows, warnings, whole)
     if not oracle:
-        return Site(*common(training), unit=unit), answers
+        return Site(*common(training), unit=unit, group=rows.group), answers
     training = _teaching(rows, task, training)[1]
     if not (len(training) and len(tests)):
         mend = " Add recordings of each class, or set data.split: time." if gap is None else ""
         raise UserError(f'method: oracle needs labelled rows at the target "{name}".{mend}')
-    return Source(*common(training), unit=unit, y=y, validation=tests[:0]), answers
+    return Source(
+        *common(training), unit=unit, group=rows.group, y=y, validation=tests[:0]
+    ), answers
 
 
 def lopsided_rows(strata: Ints, seed: int, group: Ints | None = None) -> NDArray[np.bool_]:

@@ -17,6 +17,7 @@ from fedmdmn.data.augment import augment
 from fedmdmn.data.features import Features, Index
 from fedmdmn.models.flat import Flat
 from fedmdmn.models.network import Network, in_chunks
+from fedmdmn.privacy.counts import Patients
 from fedmdmn.tasks.classification import Classification
 from fedmdmn.tasks.regression import Regression
 
@@ -42,6 +43,12 @@ class Site:
     """The share of its local steps that it takes in this round."""
     unit: Index | None = field(default=None, kw_only=True)
     """A code for each row, which rows that are not independent share."""
+    group: Index | None = field(default=None, kw_only=True)
+    """A code for each row's patient; None if each row is one."""
+
+    @property
+    def patients(self) -> Patients:
+        return Patients(self.group, self.plan.scenario.privacy.min_count)
 
     @property
     def index(self) -> int:

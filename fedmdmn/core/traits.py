@@ -27,6 +27,8 @@ class Traits:
     sees_target_labels: ClassVar[bool] = False
     adapts: ClassVar[bool] = True
     """Whether it uses the targets' rows without their labels."""
+    needs_a_target: ClassVar[bool] = True
+    """If it adapts, whether it has nothing to offer a fit with no target."""
     self_trains: ClassVar[bool] = False
     """Whether it makes a target's predictions surer, so that their confidence says nothing."""
 

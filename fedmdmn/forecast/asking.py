@@ -4,6 +4,8 @@ from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 
+from torch import Tensor
+
 from fedmdmn.data import open_reader
 from fedmdmn.diagnostics import shift
 from fedmdmn.forecast import probes
@@ -20,12 +22,16 @@ def taught(fit: Fit) -> list[str]:
     return [site for site in fit.plan.sources if weights[fit.plan.index[site]] > 0]
 
 
+def misfits_of(fit: Fit, model: Model) -> Tensor:
+    """On the sources' validation rows, at each of `SPREADS`."""
+    return fit.sum(probes.calibrate, taught(fit), model)["misfits"]
+
+
 def spread_of(fit: Fit, model: Model) -> float:
     """What calibrates a model on the sources' validation rows."""
-    misfits = fit.sum(probes.calibrate, taught(fit), model)["misfits"]
     # A fitted likelihood, as a linear model's is, needs less of a temperature than a network.
     doubt = 1.0 if fit.plan.task.has_noise else 0.15 if model.kind == "linear" else 0.4
-    return spread_from(misfits.numpy(), doubt)
+    return spread_from(misfits_of(fit, model).numpy(), doubt)
 
 
 def expectations(

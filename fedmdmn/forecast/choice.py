@@ -1,31 +1,29 @@
-"""`method: auto`: rehearse the candidates, and keep the simplest that is not clearly beaten."""
+"""`method: auto`: which fit to make. No real target's rows or labels have a say in it.
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+Classes that stand apart get the blend, less any family that rehearsals show to harm. Where they
+overlap, or there are none, the fit is `linear` unless something else clearly wins.
+"""
+
 from dataclasses import dataclass, field, replace
-from statistics import mean, stdev
+from functools import partial
 
 from fedmdmn.core.plan import Plan
 from fedmdmn.errors import UserError, listing
-from fedmdmn.forecast.auto import Auto, AutoOptions, Candidate
-from fedmdmn.forecast.rehearsals import (
-    FITS,
-    TOGETHER_IF_ADAPTING,
-    Fold,
-    Rehearsal,
-    Rehearser,
-    folds,
-    lifelike_folds,
-    unadapted,
-)
+from fedmdmn.forecast import asking
+from fedmdmn.forecast.auto import BLEND, Auto, AutoOptions, Candidate
+from fedmdmn.forecast.contest import Contest
+from fedmdmn.forecast.rehearsals import UNADAPTED, Fold, Rehearsal, Rehearser
 from fedmdmn.methods import method_class
+from fedmdmn.methods.blend import APART, Blended, sits_on_rows
 from fedmdmn.methods.linear import Linear
-from fedmdmn.scenario import validate
-from fedmdmn.tasks.task import Task
+from fedmdmn.models.blend.module import members
+from fedmdmn.models.predictor import Model
+from fedmdmn.scenario import Scenario, validate
 from fedmdmn.values import Json
 
-WORTH_IT = 0.005
-"""A smaller gain in merit does not pay for a less simple method."""
+LINEAR = Candidate("linear")
+CLEAR_MISFIT = 8.0
+"""A gain of g in log-likelihood varies by about the root of 2g, so this is two standard errors."""
 
 
 @dataclass(frozen=True)
@@ -34,172 +32,145 @@ class Choice:
     why: str | None = None
     """None if the scenario named the method."""
     rehearsals: list[Rehearsal] = field(default_factory=list)
+    stand_in: Candidate | None = None
+    """What takes its place in rehearsals, if anything does."""
+    folds: list[Fold] = field(default_factory=list)
+    """Those in which it has been rehearsed, so that the forecast needs no others."""
 
     def entry(self) -> Json:
         """A result's `chosen`."""
         candidate = self.candidate
-        changes = candidate.data | ({"site_intercepts": False} if candidate.one_intercept else {})
-        return {"method": candidate.method, "variant": candidate.words, "why": self.why} | changes
+        entry = {"method": candidate.method, "variant": candidate.words, "why": self.why}
+        return entry | candidate.data
 
 
-@dataclass(frozen=True)
-class Gain:
-    """Of one candidate's merit over another's, across the sites that both rehearsed."""
-
-    size: float
-    error: float
-
-    @property
-    def clear(self) -> bool:
-        return self.size > max(self.error, WORTH_IT)
-
-    @property
-    def hopeless(self) -> bool:
-        """More rehearsals are unlikely to make it clear."""
-        return self.size + 2 * self.error < WORTH_IT
+def blend_entry(model: Model, site: str | None, method: str, scaling: str) -> list[Json]:
+    """A site's place in a result's `blend`. A model that is no blend is its one member."""
+    found = [(method, scaling, 1.0)]
+    if model.kind == BLEND:
+        found = members(model.shared | model.own.get(site or "", {}))
+    return [{"member": name, "view": view, "weight": round(w, 6)} for name, view, w in found]
 
 
-def merit(task: Task, scores: Mapping[str, float]) -> float | None:
-    """The mean of the leading score and of less error, so that ranks and risks both count."""
-    lead = task.scores[0]
-    error = task.error(defaultdict(lambda: None, scores))
-    if task.labels.threshold:  # at which accuracy would reward risks that are too low or too high
-        error = scores.get("brier")
-    parts = [lead.sign * scores[lead.name]] if lead.name in scores else []
-    parts += [] if error is None else [-error]
-    return mean(parts) / task.labels.scale if parts else None
+def chosen(rehearser: Rehearser, method: str) -> Choice:
+    """`method` itself, unless it is `auto`."""
+    if method != Auto.name:
+        return Choice(Candidate(method))
+    plan = rehearser.plan(Candidate(method))
+    options = validate(AutoOptions, plan.scenario.options.get(Auto.name, {}), "options.auto")
+    if options.candidates:
+        return _contested(rehearser, plan, _with_rescaled(plan, _named(plan, options), options))
+    if not plan.labels.classes:
+        return _for_numbers(rehearser, plan, options)
+    whole = Candidate(BLEND).given(site_views=options.rescale)
+    if not sits_on_rows(plan):
+        return Choice(whole, "The rows are no short vectors, so the heads sit on learnt features.")
+    heads = whole.given(network=False, own_means=True)
+    if (apart := _separation(rehearser, heads)) >= APART:
+        why = (
+            f"Two classes are usually {apart:.1f} standard deviations apart, so they can be found."
+        )
+        return _contested(rehearser, plan, [heads, *heads.lesser()], why)
+    why = f"The classes overlap: two are usually {apart:.1f} standard deviations apart."
+    candidates = [LINEAR, heads, heads.given(own_means=False)]
+    return _or_network(rehearser, plan, candidates, whole.given(features=True), why)
 
 
-def gain(task: Task, these: Sequence[Rehearsal], those: Sequence[Rehearsal]) -> Gain:
-    others = {(r.site, r.lopsided): merit(task, r.truth.scores) for r in those}
-    by_site = defaultdict(list)
-    for each in these:
-        own, other = merit(task, each.truth.scores), others.get((each.site, each.lopsided))
-        if own is not None and other is not None:
-            by_site[each.site].append(own - other)
-    gains = [mean(pair) for pair in by_site.values()]
-    if len(gains) < 2:
-        return Gain(0.0, 0.0)
-    return Gain(mean(gains), stdev(gains) / len(gains) ** 0.5)
+def as_chosen(scenario: Scenario, begun: Scenario) -> Choice:
+    """What `auto` chose for a run of `scenario` that other code began."""
+    own, scaling = scenario.options.get(begun.method, {}), begun.data.get("scaling")
+    options = tuple(o for o in begun.options.get(begun.method, {}).items() if o[0] not in own)
+    rescaled = None if scaling == scenario.data.get("scaling") else scaling
+    why = "It was chosen when the run began, by another version of fedmdmn."
+    return Choice(Candidate(begun.method, rescaled, options), why)
 
 
-def simplest_unbeaten(task: Task, tried: Mapping[Candidate, Sequence[Rehearsal]]) -> Candidate:
-    """`tried` is in order of simplicity."""
-
-    def beaten(own: Sequence[Rehearsal]) -> int:
-        return sum(gain(task, other, own).clear for other in tried.values())
-
-    return min(tried, key=lambda candidate: beaten(tried[candidate]))
-
-
-def _reason(task: Task, kept: Candidate, tried: Mapping[Candidate, Sequence[Rehearsal]]) -> str:
-    order, sites = list(tried), len({rehearsal.site for rehearsal in tried[kept]})
-    simpler, later = order[: order.index(kept)], order[order.index(kept) + 1 :]
-    said = [f"{sites} sources posed as the target, as they are and made lopsided."]
-    if simpler:
-        said.append(f"The simpler {listing(each.words for each in simpler)} did clearly worse.")
-    if later:
-        others = listing(each.words for each in later)
-        said.append(f"The simpler {kept.words} was not clearly beaten by {others}.")
-    lead = task.scores[0]
-    as_they_are = {
-        each: [
-            r.truth.scores[lead.name] for r in own if not r.lopsided and lead.name in r.truth.scores
-        ]
-        for each, own in tried.items()
-    }
-    means = [f"{each.words} {lead.written(mean(v))}" for each, v in as_they_are.items() if v]
-    return " ".join(said) + f" Mean {lead.words} as they are: {'; '.join(means)}." * bool(means)
+def _for_numbers(rehearser: Rehearser, plan: Plan, options: AutoOptions) -> Choice:
+    """Regression and survival have no class means to find."""
+    network = Candidate("mdmn")
+    if not Linear.suits(plan.scenario, plan.inputs):
+        return Choice(network, "The rows are no vectors, so a linear model would not do.")
+    return _or_network(rehearser, plan, _with_rescaled(plan, [LINEAR], options), network, "")
 
 
-def candidates_for(plan: Plan) -> list[Candidate]:
-    """Simplest first. The second is the first with the other scaling, if there is one."""
-    scenario = plan.scenario
-    options = validate(AutoOptions, scenario.options.get(Auto.name, {}), "options.auto")
-    usual = ("linear",) * Linear.suits(scenario, plan.inputs) + ("fedavg", "mdmn-plus")
-    found = [Candidate(name) for name in options.candidates or usual]
+def _or_network(
+    rehearser: Rehearser, plan: Plan, candidates: list[Candidate], network: Candidate, why: str
+) -> Choice:
+    """If `linear` holds against the other `candidates`, it meets a network that shows promise."""
+    first = _contested(rehearser, plan, candidates, why)
+    if first.candidate.method != LINEAR.method:
+        return first
+    held = f"{first.why} On the sources' validation rows a network"
+    if not _network_promises(rehearser):
+        return replace(first, why=f"{held} did not clearly beat it.")
+    why = f"{held} clearly beat it."
+    if not first.folds:
+        return Choice(network, why)
+    final = _contested(rehearser, plan, [first.candidate, network], why)
+    again = [each for each in first.rehearsals if each.variant != first.candidate.words]
+    return replace(final, rehearsals=again + final.rehearsals)
+
+
+def _contested(
+    rehearser: Rehearser, plan: Plan, candidates: list[Candidate], why: str = ""
+) -> Choice:
+    able = [each for each in candidates if method_class(each.method).can_do(plan.labels.task)]
+    each_own = (rehearser.usual_folds(each) for each in able or candidates)
+    folds = min(each_own, key=lambda own: len(own[0].posing) if own else 0)
+    contest = Contest(rehearser, plan.task, folds)
+    kept = contest.winner(candidates)
+    first, others = candidates[0].words, listing(each.words for each in candidates[1:])
+    verdict = f"In rehearsal {kept.words} did clearly better than {first}."
+    if kept == candidates[0]:
+        verdict = f"It was not clearly beaten by {others}." * bool(others and contest.rehearsals)
+    real, said = kept, [why, verdict, contest.account()]
+    if not dict(kept.options).get("network", True):
+        real = kept.given(network=True)
+        said.append("Rehearsals leave the network out, to save time.")
+    return Choice(real, " ".join(filter(None, said)), contest.rehearsals, kept, folds)
+
+
+def _separation(rehearser: Rehearser, heads: Candidate) -> float:
+    keys = rehearser.keys(heads.given(site_views=False, own_means=False))
+    method = rehearser.federation.fit(**keys).method
+    assert isinstance(method, Blended)
+    return method.separation
+
+
+def _network_promises(rehearser: Rehearser) -> bool:
+    """Whether one clearly beats `linear` on the sources' validation rows, and so is worth more."""
+
+    def misfit(candidate: Candidate) -> float:
+        federation = rehearser.federation
+        fit = federation.begin(federation.enrol(**rehearser.keys(candidate)))
+        with fit.held():
+            fit.train()
+            return float(asking.misfits_of(fit, fit.model).min())
+
+    both = (partial(misfit, each) for each in (LINEAR, Candidate(UNADAPTED)))
+    linear, network = rehearser.federation.together(*both)
+    return linear - network > CLEAR_MISFIT
+
+
+def _named(plan: Plan, options: AutoOptions) -> list[Candidate]:
+    found = []
     for name in options.candidates or ():
         method = method_class(name, "options.auto.candidates")
-        if name == Auto.name or method.reference or not set(method.needs) <= set(scenario.allow):
+        allowed = set(method.needs) <= set(plan.scenario.allow)
+        if name == Auto.name or method.reference or not allowed:
             raise UserError(
                 f"options.auto.candidates: {name} is no candidate. Each must be a federated "
                 "method that needs no more than the scenario's allow."
             )
-    if not scenario.participation.full:
-        found = [each for each in found if method_class(each.method).allows_absence]
+        if plan.scenario.participation.full or method.allows_absence:
+            found.append(Candidate(name))
     if not found:
         raise UserError("options.auto.candidates: each needs every source in every round.")
-    other = {"shared": "site", "site": "shared"}.get(scenario.data.get("scaling", ""))
-    variants = [replace(found[0], scaling=other)] * bool(other and options.rescale)
-    free = "site_intercepts" not in scenario.options.get("linear", {})
-    if found[0].method == "linear" and plan.task.has_intercept and free:
-        variants.append(replace(found[0], one_intercept=True))
-    return [found[0], *variants, *found[1:]]
+    return found
 
 
-def chosen(rehearser: Rehearser, method: str) -> Choice:
-    """`method` itself, unless it is `auto`. No real target takes part in the choice."""
-    if method != Auto.name:
-        return Choice(Candidate(method))
-    plan = rehearser.plan(Candidate(method))
-    task, candidates = plan.task, candidates_for(plan)
-    shared, lifelike = folds(plan, TOGETHER_IF_ADAPTING), lifelike_folds(plan)
-    plain = [each for each in candidates if not unadapted(each)]
-    costly = [each for each in candidates if unadapted(each)]
-    if shared == lifelike or not (plain and costly):
-        return _contest(rehearser, task, candidates, lifelike if costly else shared)
-    first = _contest(rehearser, task, plain, shared)
-    holder, met = first.candidate.words, listing(each.words for each in costly)
-    final = _contest(rehearser, task, [first.candidate, *costly], lifelike[-FITS:])  # the largest
-    if _has_rival(task, holder, final.rehearsals):
-        final = _contest(rehearser, task, [first.candidate, *costly], lifelike)
-    again = {"variant": f"{holder}, again beside {met}"}
-    later = [r.model_copy(update=again) if r.variant == holder else r for r in final.rehearsals]
-    why = f"{first.why} Then {holder} met {met}, in fits more like the real one. {final.why}"
-    return Choice(final.candidate, why, first.rehearsals + later)
-
-
-def _has_rival(task: Task, variant: str, rehearsals: Sequence[Rehearsal]) -> bool:
-    by_variant = defaultdict(list)
-    for each in rehearsals:
-        by_variant[each.variant].append(each)
-    own = by_variant.pop(variant, [])
-    return not all(gain(task, theirs, own).hopeless for theirs in by_variant.values())
-
-
-def _contest(
-    rehearser: Rehearser, task: Task, candidates: Sequence[Candidate], as_they_are: Sequence[Fold]
-) -> Choice:
-    """Among candidates that are rehearsed in the same folds."""
-    lopsided = [Fold(fold.posing, lopsided=True) for fold in as_they_are]
-    tried: dict[Candidate, list[Rehearsal]] = {}
-    refused: list[str] = []
-    for left, listed in zip(range(len(candidates), 0, -1), candidates, strict=True):
-        # Scaling is settled on the first method, which is the cheapest.
-        scaling = simplest_unbeaten(task, tried).scaling if tried else None
-        candidate = listed if listed.scaling else replace(listed, scaling=scaling)
-        rehearser.expect(2 * len(as_they_are) * left)
-        try:
-            rehearsed = rehearser.rehearse(candidate, as_they_are)
-        except UserError as error:  # it cannot do this task, or this data
-            refused.append(f" {candidate.words} could not run: {error}")
-            continue
-        own = rehearsed.rehearsals
-        if not own:
-            refused += [f" {candidate.words} could not be rehearsed: {rehearsed.refused}"] * bool(
-                rehearsed.refused
-            )
-            continue
-        # One that is no better than a simpler one of its scaling will not win on lopsided sites,
-        # and self-training can only lose there.
-        gains = [gain(task, own, tried[o]) for o in tried if o.scaling == candidate.scaling]
-        if all(each.clear if unadapted(candidate) else each.size > 0 for each in gains):
-            own += rehearser.rehearse(candidate, lopsided).rehearsals
-        tried[candidate] = own
-    if not tried:
-        cause = "".join(refused[:1]) or " A rehearsal needs two sources."
-        return Choice(candidates[0], f"It is the simplest, and nothing could be rehearsed.{cause}")
-    finalists = {c: own for c, own in tried.items() if any(r.lopsided for r in own)} or tried
-    kept = simplest_unbeaten(task, finalists)
-    rehearsals = [rehearsal for own in tried.values() for rehearsal in own]
-    return Choice(kept, _reason(task, kept, tried) + "".join(refused), rehearsals)
+def _with_rescaled(plan: Plan, found: list[Candidate], options: AutoOptions) -> list[Candidate]:
+    """The second is the first with the other scaling, if the data has one."""
+    other = {"shared": "site", "site": "shared"}.get(plan.scenario.data.get("scaling", ""))
+    rescaled = [replace(found[0], scaling=other)] * bool(other and options.rescale)
+    return [found[0], *rescaled, *found[1:]]

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 from fedmdmn.forecast import asking
-from fedmdmn.forecast.choice import chosen
+from fedmdmn.forecast.auto import BLEND, Auto
+from fedmdmn.forecast.choice import as_chosen, blend_entry, chosen
 from fedmdmn.forecast.rehearsals import Rehearsal, Rehearsed, Rehearser, anchor_of, unadapted
 from fedmdmn.forecast.track_record import TrackRecord, rehearsal_entry
 from fedmdmn.models.predictor import Model
+from fedmdmn.scenario import Scenario
 from fedmdmn.server.fit import Fit
 from fedmdmn.values import Json
 
@@ -22,16 +24,28 @@ class Findings:
 
 
 class Forecaster:
-    """Making one settles the method. `rehearse` runs beside the real fit, and `findings` after."""
+    """Making one settles the method. `rehearse` runs beside the real fit, and `findings` after.
 
-    def __init__(self, rehearser: Rehearser, method: str, forecast: bool | None) -> None:
+    `begun` is the fit's scenario, if other code began it and might have chosen otherwise.
+    """
+
+    def __init__(
+        self,
+        rehearser: Rehearser,
+        method: str,
+        forecast: bool | None,
+        begun: Scenario | None = None,
+    ) -> None:
         self.rehearser, self.federation, self.method = rehearser, rehearser.federation, method
-        self.choice = chosen(rehearser, method)
+        if begun and method == Auto.name:
+            self.choice = as_chosen(self.federation.scenario, begun)
+        else:
+            self.choice = chosen(rehearser, method)
         self.keys = rehearser.keys(self.choice.candidate)
         """For the real fit."""
         self.enrolment = self.federation.enrol(**self.keys)
         described, targets = self.enrolment.descriptions, self.enrolment.plan.targets
-        blind = any(not described[target].labelled for target in targets)
+        blind = any(described[target].labelled < described[target].rows for target in targets)
         self.wanted = blind or bool(self.choice.why) if forecast is None else forecast
         self._own = self._anchors = Rehearsed()
         self._separate: Model | None = None
@@ -39,8 +53,8 @@ class Forecaster:
     def rehearse(self, fit: Fit) -> None:
         if not self.wanted:
             return
-        rehearser, candidate = self.rehearser, self.choice.candidate
-        folds = rehearser.usual_folds(candidate)
+        rehearser, candidate = self.rehearser, self.choice.stand_in or self.choice.candidate
+        folds = self.choice.folds or rehearser.usual_folds(candidate)
 
         def anchor() -> None:
             self._separate = rehearser.separate_anchor(fit, self.keys, "real")
@@ -59,6 +73,9 @@ class Forecaster:
         result: Json = (
             {"method": self.method, "chosen": self.choice.entry()} if self.choice.why else {}
         )
+        if self.method == Auto.name or model.kind == BLEND:
+            method, scaling = plan.scenario.method, plan.scenario.data.get("scaling", "shared")
+            result["blend"] = {t: blend_entry(model, t, method, scaling) for t in plan.targets}
         anchor = anchor_of(fit, self._separate) if self.wanted else None
         basis = TrackRecord(spread=asking.spread_of(fit, anchor or model), sources=sources)
         if self.wanted:

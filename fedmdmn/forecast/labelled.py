@@ -41,17 +41,18 @@ def narrowed(
     basis: TrackRecord,
     blind: dict[str, Implied],
     before: Floats,
+    final: Floats,
     after: Belief,
     sample: Sample,
 ) -> Json:
-    """The forecast for the recalibrated model, whose outputs are `after`.
+    """The forecast for the `final` predictions, at a site whose labels are believed as `after`.
 
     The forecast from `blind`, which is for the predictions `before`, is the prior. Their score on
-    the sample updates it, and it then moves by what recalibrating is expected to gain.
+    the sample updates it, and it then moves by what the `final` ones are expected to gain.
     """
     rows, labels = len(before), len(sample.index)
     measured = task.measure(sample.y, before[sample.index])
-    whole, gained = implied(task, after, before), implied(task, after, task.decode(after.outputs))
+    whole, gained = implied(task, after, before), implied(task, after, final)
     part = implied(task, after.of(sample.index), before[sample.index])
     found = basis.forecast(task, rows, blind)
     for score in task.foreseen:

@@ -32,10 +32,12 @@ def imply(fit: SiteFit, inbox: Inbox, spread: float, posing: bool) -> Expectatio
     """At a target. Labels are read only at a source that is `posing` as one."""
     site, answers, task, tested = fit.site, fit.answers, fit.plan.task, fit.answers.tested
     anchor = {n.removeprefix(ANCHOR): inbox.pop(n) for n in list(inbox) if n.startswith(ANCHOR)}
-    outputs = outputs_of(site, fit.predictor(inbox), tested)
+    predictor = fit.predictor(inbox)
+    outputs = outputs_of(site, predictor, tested)
     predicted = task.decode(outputs)
-    if anchor:
-        outputs = outputs_of(site, PREDICTORS["network"](site.network, anchor), tested)
+    believed = PREDICTORS["network"](site.network, anchor) if anchor else predictor.unadapted()
+    if believed is not predictor:
+        outputs = outputs_of(site, believed, tested)
     belief = Belief.calibrated(task, outputs, spread)
     reply = Expectation(n=len(tested), implied=implied(task, belief, predicted))
     if posing and len(answers.scored):

@@ -16,6 +16,7 @@ from fedmdmn.forecast.auto import Candidate
 from fedmdmn.forecast.implied import Implied
 from fedmdmn.forecast.replies import Expectation, Truth
 from fedmdmn.methods import method_class
+from fedmdmn.methods.blend import Blended, BlendOptions
 from fedmdmn.models.predictor import Model
 from fedmdmn.seeds import seed_of
 from fedmdmn.server.federation import Federation
@@ -89,7 +90,7 @@ def lifelike_folds(plan: Plan) -> list[Fold]:
 
     Shared among four targets, such a method can lose all that it gains at one.
     """
-    together = min(len(plan.targets), TOGETHER_IF_ADAPTING)
+    together = min(len(plan.targets) or 1, TOGETHER_IF_ADAPTING)
     return folds(plan, together, max(FITS, SELF_TRAINED // together))
 
 
@@ -136,7 +137,8 @@ class Rehearser:
         method, plan = method_class(candidate.method), self.plan(candidate)
         if method.self_trains:
             return lifelike_folds(plan)
-        return folds(plan, TOGETHER_IF_ADAPTING if method.adapts else TOGETHER)
+        shares_a_network = method.adapts and dict(candidate.options).get("network", True)
+        return folds(plan, TOGETHER_IF_ADAPTING if shares_a_network else TOGETHER)
 
     def expect(self, fits: int) -> None:
         """Say that so many more fits may follow, for the sake of the progress shown."""
@@ -199,6 +201,11 @@ class Rehearser:
             if anchor and (plain := unadapted(candidate)):
                 own = expectations(fit, anchor, None, spread, posing=True)
                 found[_key(plain, fold)] = _rehearsed(plain, fold, own)
+            if isinstance(blend := fit.method, Blended):
+                for lesser in candidate.lesser():
+                    options = BlendOptions(**self.keys(lesser)["options"][blend.name])
+                    own = expectations(fit, blend.model_with(options), None, spread, posing=True)
+                    found[_key(lesser, fold)] = _rehearsed(lesser, fold, own)
             self.memory.keep(found)
             fit.forget()
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 METHODS = {
     "auto": "fedmdmn.forecast.auto:Auto",
+    "blend": "fedmdmn.methods.blend:Blended",
     "mdmn": "fedmdmn.methods.mdmn:Mdmn",
     "mdmn-plus": "fedmdmn.methods.mdmn_plus:MdmnPlus",
     "mdmn-pooled": "fedmdmn.methods.references.mdmn_pooled:MdmnPooled",

@@ -9,8 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from fedmdmn.data.features import Features, Index
+from fedmdmn.models.blend.module import Blend
+from fedmdmn.models.blend.own_means import Known
+from fedmdmn.models.blend.site import own_tensors
 from fedmdmn.models.borrowing import borrowed, profile
 from fedmdmn.models.network import Network, in_chunks
+from fedmdmn.values import Ints
 
 Tensors = dict[str, Tensor]
 
@@ -30,6 +34,22 @@ class Predictor(ABC):
     def outputs(self, features: Features, index: Index) -> Tensor:
         """(rows, outputs), on the CPU."""
         return in_chunks(self.module.eval(), features, index, self.device)
+
+    def novelty(self, features: Features, index: Index, outputs: Tensor) -> Tensor:
+        """How unlike every class each row is. A model that knows no distances gives its doubt."""
+        return 1 - outputs.softmax(dim=1).amax(dim=1)
+
+    def unadapted(self) -> "Predictor":
+        """The predictor whose confidence means something: one that has not taught itself."""
+        return self
+
+    def last_inputs(self, features: Features, index: Index) -> Tensor:
+        """What the last layer is given."""
+        seen: list[Tensor] = []
+        layer = self.module.get_submodule(self.last_layer)
+        with layer.register_forward_pre_hook(lambda _, given: seen.append(given[0].cpu())):
+            self.outputs(features, index)
+        return torch.cat(seen)
 
     def tensors(self) -> Tensors:
         return self._tensors
@@ -81,7 +101,42 @@ def borrowed_biases(tensors: Mapping[str, Tensor], profiles: Tensor) -> Tensor:
     return bias + nn.functional.pad(free, (len(bias) - free.shape[1], 0)).float()
 
 
-PREDICTORS: dict[str, type[Predictor]] = {"network": NetworkPredictor, "linear": LinearPredictor}
+class BlendPredictor(Predictor):
+    last_layer = "calibration"
+    module: Blend
+
+    def __init__(self, network: Network, tensors: Mapping[str, Tensor]) -> None:
+        super().__init__(network, tensors)
+        self._network, self.module = network, Blend(network, tensors).to(self.device)
+
+    def novelty(self, features: Features, index: Index, outputs: Tensor) -> Tensor:
+        return in_chunks(self.module.eval().novelty, features, index, self.device)
+
+    def unadapted(self) -> Predictor:
+        return self.replaced({"own.share": torch.zeros(())})
+
+    def replaced(self, tensors: Tensors) -> "BlendPredictor":
+        return BlendPredictor(self._network, self._tensors | tensors)
+
+    @property
+    def finds_means(self) -> bool:
+        """Whether a site gets heads on its own class means."""
+        return bool(self._tensors["offered.own.share"])
+
+    def taught(self, features: Features, index: Index, y: Ints) -> Tensors:
+        """As `for_new_site`, given the classes `y` of the rows at `index`."""
+        known = Known(torch.from_numpy(index), torch.from_numpy(y))
+        return own_tensors(self.module, self._tensors, features, np.arange(len(features)), known)
+
+    def for_new_site(self, features: Features) -> Tensors:
+        return own_tensors(self.module, self._tensors, features, np.arange(len(features)))
+
+
+PREDICTORS: dict[str, type[Predictor]] = {
+    "network": NetworkPredictor,
+    "linear": LinearPredictor,
+    "blend": BlendPredictor,
+}
 
 
 @dataclass(frozen=True)

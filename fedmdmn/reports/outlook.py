@@ -1,5 +1,6 @@
 """What to expect at a target, how sure that is, and why this method: in words, for any medium."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from fedmdmn.reports.page import Finding, Table
@@ -12,6 +13,11 @@ from fedmdmn.results.sites import Measure, ShiftedColumn, Target
 from fedmdmn.tasks.task import Score, Task, task_in
 
 MOST_TARGETS, MOST_COLUMNS = 4, 10
+_MEMBERS = {
+    "mdmn": "a network",
+    "linear": "linear models of the sources' classes",
+    "own-means": "linear models of the classes as the site's own rows show them",
+}
 
 
 def forecast_targets(result: Result) -> dict[str, Target]:
@@ -64,18 +70,28 @@ def _expectation(result: Result, name: str, entry: Target) -> Finding:
     return Finding(f"At {name}, expect the {lead.words} to be {about}.", " ".join(said))
 
 
+def _members(result: Result) -> str:
+    """What the first target's blend averages, if it is one."""
+    shares: dict[str, float] = defaultdict(float)
+    for each in next(iter(result.blend.values()), ()):
+        shares[each.member] += each.weight
+    said = [f"{words} ({shares[name]:.0%})" for name, words in _MEMBERS.items() if shares[name]]
+    return f"It averages {joined(said)}." * (len(said) > 1)
+
+
 def _method(result: Result) -> Finding:
     if result.adapted:
-        model = f"The model is the run's {result.method} model"
+        model, used = f"The model is the run's {result.method} model", _members(result)
         if result.targets[result.adapted.site].labels_used:
             note = "They are taken to be a random sample of the site's rows."
-            return Finding(f"{model}, recalibrated with those labels.", note)
-        return Finding(f"{model}.", "A few labels, of rows drawn at random, would recalibrate it.")
+            return Finding(f"{model}, fitted to those labels.", f"{note} {used}".strip())
+        return Finding(f"{model}.", f"{used} A few labels would improve it.".strip())
     if chosen := result.chosen:
-        return Finding(f"The method is {chosen.variant}, chosen by rehearsal.", chosen.why)
+        said = f"{_members(result)} {chosen.why}".strip()
+        return Finding(f"The method is {chosen.variant}, which auto chose.", said)
     return Finding(
         f"The method is {result.method}, as the scenario says.",
-        "With method: auto, rehearsals would choose one.",
+        _members(result) or "With method: auto, rehearsals would choose one.",
     )
 
 

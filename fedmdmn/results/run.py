@@ -29,6 +29,14 @@ class Chosen(Record):
     why: str
 
 
+class Member(Record):
+    """One of the models whose predictions a site's model averages."""
+
+    member: str
+    view: str
+    weight: float
+
+
 class Fallback(Record):
     """How much of its adaptation a target kept, and the two figures that decided it."""
 
@@ -55,6 +63,7 @@ class Result(Summary):
     """The sites whose rows are generated or altered."""
     targets: dict[str, Target]
     chosen: Chosen | None = None
+    blend: dict[str, list[Member]] = {}
     rehearsals: list[RehearsalScores] = []
     warnings: list[Notice]
 

@@ -106,4 +106,6 @@ class Target(SiteScores):
     bound: Bound = Bound()
     labels_used: int = 0
     """By `adapt`."""
+    trained: str | None = None
+    """What those labels trained, beyond a recalibration."""
     recalibration: Recalibration | None = None

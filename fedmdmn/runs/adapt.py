@@ -13,12 +13,14 @@ from fedmdmn import predictions
 from fedmdmn.diagnostics import shift
 from fedmdmn.errors import Notice, UserError
 from fedmdmn.folders import Folder
+from fedmdmn.forecast import teaching
+from fedmdmn.forecast.choice import blend_entry
 from fedmdmn.forecast.implied import Belief, implied
 from fedmdmn.forecast.labelled import narrowed
 from fedmdmn.forecast.track_record import TrackRecord, rehearsal_entry
 from fedmdmn.methods import METHODS, method_class
 from fedmdmn.models import store
-from fedmdmn.models.predictor import Model
+from fedmdmn.models.predictor import BlendPredictor, Model, Predictor
 from fedmdmn.runs.new_site import NewSite
 from fedmdmn.runs.results import FORMAT
 from fedmdmn.runs.run import ANCHOR, BASIS, RESULT
@@ -62,7 +64,7 @@ def _start(folder: Path, run: Stored, result: Json, basis: TrackRecord, site: Ne
         if anchor:
             basis = basis.model_copy(update={"rehearsals": basis.anchor_rehearsals})
             method, model, anchor = "fedavg", anchor, None
-        elif method in METHODS and method_class(method).adapts:
+        elif model.kind != "blend" and method in METHODS and method_class(method).adapts:
             message = (
                 f"{method} adapted the model to the run's own targets, so it may do worse here "
                 "than forecast. To adapt it to this site, make the site a target of a run."
@@ -71,7 +73,10 @@ def _start(folder: Path, run: Stored, result: Json, basis: TrackRecord, site: Ne
     if site.name in result.get("sources", ()):
         message = f'"{site.name}" was a source of the run, so the forecast may be too low.'
         notices.append(Notice(site.name, "was-a-source", message))
-    own = model.own.get(site.name) or model.at(None, run.network).for_new_site(site.features)
+    # A blend's own heads are fitted afresh, since a file of the same name may hold other rows.
+    own = (model.kind != "blend" and model.own.get(site.name)) or model.at(
+        None, run.network
+    ).for_new_site(site.features)
     return _Start(method, Model(model.kind, model.shared | own), anchor, basis, notices)
 
 
@@ -97,22 +102,39 @@ def _shifted(
 def _fitted(run: Stored, task: Task, site: NewSite, start: _Start) -> tuple[Model, Json]:
     """The site's model, and its entry in the result."""
     basis, model, everything = start.basis, start.model, np.arange(len(site.rows))
-    outputs = model.at(None, run.network).outputs(site.features, everything)
-    believed = belief = Belief.calibrated(task, outputs, basis.spread)
-    prior, predicted = basis.prior(), task.decode(outputs)
-    if start.anchor:  # no rehearsal tells how much too sure self-training left the model
-        anchored = start.anchor.at(None, run.network).outputs(site.features, everything)
-        believed, prior = Belief.calibrated(task, anchored, basis.spread), replace(prior, slope=1)
+
+    def belief_of(predictor: Predictor) -> Belief:
+        return Belief.calibrated(task, predictor.outputs(site.features, everything), basis.spread)
+
+    believed, prior = (
+        belief_of((start.anchor or model).at(None, run.network).unadapted()),
+        basis.prior(),
+    )
+    predictor = model.at(None, run.network)
+    predicted = task.decode(predictor.outputs(site.features, everything))
     blind, sample = implied(task, believed, predicted), site.sample
     if sample is None:
-        return model, {"labels_used": 0, "forecast": basis.forecast(task, len(outputs), blind)}
-    change = sample.recalibration(task, belief, prior)
-    slope = change.slope / (1 if task.has_noise else basis.spread)
-    tensors = model.at(None, run.network).recalibrated(slope, change.offsets)
-    return Model(model.kind, tensors), {
-        "labels_used": len(sample.index),
+        return model, {"labels_used": 0, "forecast": basis.forecast(task, len(predicted), blind)}
+    entry: Json = {"labels_used": len(sample.index)}
+    if isinstance(predictor, BlendPredictor) and predictor.finds_means:
+        tensors, outputs = teaching.own_means(predictor, site.features, sample)
+        after, taught = (
+            sample.recalibration(task, believed, prior).of(believed),
+            task.decode(outputs),
+        )
+        entry["forecast"] = narrowed(task, basis, blind, taught, taught, after, sample)
+        return Model(model.kind, tensors), entry | {"trained": "own-means"}
+    if start.anchor:  # no rehearsal tells how much too sure self-training left the model
+        prior = replace(prior, slope=1)
+    change = sample.recalibration(task, belief := belief_of(predictor), prior)
+    slope, after = change.slope / (1 if task.has_noise else basis.spread), change.of(belief)
+    model = Model(model.kind, predictor.recalibrated(slope, change.offsets))
+    predictor, recalibrated = model.at(None, run.network), task.decode(after.outputs)
+    weights = teaching.last_layer(task, predictor, site.features, sample, belief.noise)
+    return Model(model.kind, model.shared | weights), entry | {
+        "trained": "last-layer" if weights else None,
         "recalibration": {"slope": slope, "offsets": change.offsets.tolist()},
-        "forecast": narrowed(task, basis, blind, predicted, change.of(belief), sample),
+        "forecast": narrowed(task, basis, blind, predicted, recalibrated, after, sample),
     }
 
 
@@ -149,6 +171,8 @@ def adapt(
         ],
         "warnings": [asdict(notice) for notice in notices],
     }
+    if model.kind == "blend":
+        result["blend"] = {site.name: blend_entry(model, None, start.method, "shared")}
     scaling = {"scaling": "shared"} if site.inputs is not run.card.inputs else {}
     own = {"inputs": site.inputs, "default_site": None, "data": run.card.data | scaling}
     with folder.held():

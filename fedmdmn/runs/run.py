@@ -84,8 +84,11 @@ class Run:
             say_mends(enrolment.notices)
         journal = Journal(self.folder, federation, self.interval)
         rehearser = Rehearser(federation, memory=journal, on_fit=self.job.on_rehearsal)
-        self.forecaster = forecaster = Forecaster(rehearser, scenario.method, scenario.forecast)
-        resume = self._resumable(forecaster.enrolment.plan)
+        found = checkpoint.read(self.out)
+        begun = found.snapshot.plan.scenario if found and found.code != code_stamp() else None
+        forecaster = Forecaster(rehearser, scenario.method, scenario.forecast, begun)
+        self.forecaster = forecaster
+        resume = self._resumable(found, forecaster.enrolment.plan)
         fit = federation.begin(forecaster.enrolment, resume)
         with fit.held():
             if resume and RESULT in self.folder.names():
@@ -103,8 +106,8 @@ class Run:
         fit.train(self._on_round)
         self.job.training.clear()
 
-    def _resumable(self, plan: Plan) -> Snapshot | None:
-        if (found := checkpoint.read(self.out)) is None:
+    def _resumable(self, found: checkpoint.Checkpoint | None, plan: Plan) -> Snapshot | None:
+        if found is None:
             if "metrics.jsonl" in self.folder.names():  # of an attempt that nothing vouches for
                 self.folder.remove("metrics.jsonl")
                 self.folder.clear()
@@ -113,7 +116,7 @@ class Run:
         # Other code may preprocess otherwise. The run keeps its own way, and the sites' checksums
         # still notice changed rows.
         free = {"scenario"} if found.code == code_stamp() else {"scenario", "inputs", "labels"}
-        changed = differences(as_today(before.scenario), plan.scenario)
+        changed = differences(as_today(before.scenario), as_today(plan.scenario))
         if changed or before.model_dump(exclude=free) != plan.model_dump(exclude=free):
             raise UserError(
                 f"{self.out}: {', '.join(changed) or 'the data'} changed since this run began. "

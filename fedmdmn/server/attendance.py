@@ -37,7 +37,7 @@ def enrol_those_present(
         )
     notices = [_sits_out(site, least, site in scenario.targets) for site, least in absent.items()]
     method = method_class(scenario.method)
-    if present.keys().isdisjoint(scenario.targets) and method.adapts:
+    if present.keys().isdisjoint(scenario.targets) and method.adapts and method.needs_a_target:
         method.require(scenario.data.get("task", "classification"))
         message = f"{method.name} has no target to adapt to, so {_UNADAPTED} is trained instead."
         notices.append(Notice(None, "sits-out", message))

@@ -82,23 +82,17 @@ def test_a_self_trained_model_is_judged_by_an_unadapted_one_trained_once(
     assert result["targets"]["t"]["forecast"]["accuracy"]["estimate"]
 
 
-@pytest.mark.parametrize(("worth_it", "count"), [(-1, 6), (1, 3)])
-def test_self_training_and_its_rival_pose_alone_while_there_is_hope(
-    tmp_path, fits, monkeypatch, worth_it, count
-):
-    monkeypatch.setattr("fedmdmn.forecast.choice.WORTH_IT", worth_it)
+def test_self_training_and_its_rival_pose_one_at_a_time(tmp_path, fits):
     options = {"auto": {"candidates": ["linear", "mdmn-plus"], "rescale": False}}
-    options |= {"linear": {"site_intercepts": True}, "mdmn-plus": {"guard": False}}
+    options |= {"mdmn-plus": {"guard": False}}
     keys = keys_for(clinics(rows=30), tmp_path / "a.csv", method="auto", options=options)
     quick = {"rounds": 1, "train": {"local_steps": 1}, "preset": "few-exchanges", "forecast": False}
-    result = run(keys | quick, tmp_path / "run")
+    run(keys | quick, tmp_path / "run")
 
     def posing(method):
         return {plan.targets for plan in fits if plan.scenario.method == method} - {("t",)}
 
-    assert [len(targets) for targets in posing("mdmn-plus")] == [1] * count
-    assert posing("mdmn-plus") < posing("linear")
-    assert "Then linear met mdmn-plus" in result["chosen"]["why"]
+    assert posing("mdmn-plus") == posing("linear") == {(site,) for site in "abcdef"}
 
 
 def test_a_source_that_the_others_cannot_do_without_is_passed_over(tmp_path):
@@ -152,12 +146,14 @@ def test_a_deployment_chooses_and_forecasts_as_a_simulation_does(tmp_path):
 
 def test_auto_scales_by_site_when_that_is_clearly_better_and_predict_does_too(tmp_path):
     table = clinics("abcdt", rows=100)
-    table["age"] += table.site.map(dict(zip("abcdt", (0, 60, -60, 120, 200), strict=True)))
-    keys = keys_for(table, tmp_path / "a.csv", method="auto")
+    table["age"] += table.site.map(dict(zip("abcdt", (0, 60, 180, 120, 260), strict=True)))
+    keys = keys_for(
+        table, tmp_path / "a.csv", method="auto", accept=["other-units:age", "out-of-range:age"]
+    )
     result = run(keys | {"options": {"auto": {"candidates": ["linear"]}}}, tmp_path / "run")
     assert result["method"] == "auto"
     assert result["chosen"].items() >= {"method": "linear", "scaling": "site"}.items()
-    assert "did clearly worse" in result["chosen"]["why"]
+    assert "did clearly better than linear" in result["chosen"]["why"]
     again = fedmdmn.predict(tmp_path / "run", tmp_path / "a.csv").query("site == 't'")
     accuracy = (again.prediction.to_numpy() == table.died[table.site == "t"]).mean()
     assert accuracy == pytest.approx(result["targets"]["t"]["accuracy"]) and accuracy > 0.68
@@ -169,7 +165,8 @@ def test_shifted_columns_are_in_order_of_effect_not_of_difference(tmp_path):
     table.loc[target, "height"] /= 2.54
     table.loc[target, "weight"] *= 2.2
     table.loc[target & (table.index % 3 > 0), "age"] = np.nan
-    shifted = run(keys_for(table, tmp_path / "a.csv"), tmp_path / "run")["targets"]["t"]["shifted"]
+    keys = keys_for(table, tmp_path / "a.csv", accept=["other-units:height", "other-units:weight"])
+    shifted = run(keys, tmp_path / "run")["targets"]["t"]["shifted"]
     weight, age, height = shifted[0], *sorted(shifted[1:], key=lambda each: each["column"])
     assert weight["column"] == "weight" and weight["effect"] > 0.3
     assert height["difference"] < -3 and age["missing"] == pytest.approx(2 / 3, abs=0.01)

@@ -32,7 +32,7 @@ def _candidates(result: Result) -> Table:
         ("candidate", "sources as they are", "made lopsided"),
         rows,
         f"Mean {lead.words} in rehearsal. The choice also counts their errors. "
-        "A candidate that did no better than a simpler one was not tried on lopsided sources.",
+        "A candidate with no hope after the first fit posed at fewer sources.",
     )
 
 
@@ -50,5 +50,5 @@ def forecast_blocks(result: Result, canvas: Canvas) -> Iterator[Block]:
                 "model was fitted without its labels. Its rows are in brackets, and its line is "
                 "the 90% range that chance alone gives. The thick line is the forecast's range.",
             )
-    if result.chosen and result.rehearsals:
+    if any(rehearsal.in_choice for rehearsal in result.rehearsals):
         yield _candidates(result)

@@ -1,0 +1,1 @@
+"""The model of `auto`: a network and small linear heads, whose probabilities are averaged."""
