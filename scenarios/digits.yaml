@@ -7,5 +7,6 @@ data:
   kind: digits
   domains: [mnist-5k, optdigits-2k, printed, blended]
 targets: [blended]
+method: mdmn
 rounds: 100
 train: {augment: false}  # as in the literature, so that any gain is adaptation's

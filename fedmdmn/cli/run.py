@@ -48,7 +48,9 @@ def show_check(found: Json) -> None:
     )
     scenario, shape = found["scenario"], " x ".join(map(str, found["shape"]))
     method, rounds = scenario["method"], scenario["rounds"]
-    network = f", {scenario['model']['encoder']} encoder, {rounds} round{'s' * (rounds != 1)}"
+    fewest = scenario["train"]["fewest_rounds"]
+    length = f"{rounds} round{'s' * (rounds != 1)}" if rounds else f"{fewest} rounds or more"
+    network = f", {scenario['model']['encoder']} encoder, {length}"
     plan = method if method in ("linear", "auto") else method + network
     out.print(f"{found['task'].capitalize()} from {shape} inputs: {plan}.")
     show_warnings(Notice(**warning) for warning in found["warnings"])

@@ -11,7 +11,7 @@ from fedmdmn.clients.jackknife import changes
 from fedmdmn.clients.node import Node
 from fedmdmn.clients.site_data import Answers, features_of
 from fedmdmn.clients.site_fit import SiteFit
-from fedmdmn.core.exchange import Inbox, record
+from fedmdmn.core.exchange import TOTAL_LOSS, Inbox, Payload, exchange, record
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.site import Site, Source
 from fedmdmn.data.features import Index
@@ -26,7 +26,7 @@ from fedmdmn.tasks import intervals
 from fedmdmn.tasks.task import Task
 from fedmdmn.values import Ints, Json
 
-CURVE_ROWS = 256
+CURVE_ROWS, FEWEST_ROWS = 256, 10
 
 
 def _thinned(index: np.ndarray) -> np.ndarray:
@@ -75,6 +75,21 @@ def validate(fit: SiteFit, inbox: Inbox) -> Validation:
     outputs, y = outputs_of(site, predictor, index), site.labels(index).cpu()
     loss = _finite(task.loss(outputs, y), "loss is")
     return Validation(loss=float(loss), score=task.curve_score(outputs, y))
+
+
+@exchange(loss=TOTAL_LOSS)
+def source_loss(fit: SiteFit, inbox: Inbox) -> Payload:
+    """A source's share of the loss by which training is ended.
+
+    With too few validation rows it is on training rows, where weight decay levels it off too.
+    """
+    site = fit.site
+    assert isinstance(site, Source)
+    index = _thinned(site.validation if len(site.validation) >= FEWEST_ROWS else site.training)
+    loss = fit.plan.task.loss(
+        outputs_of(site, fit.predictor(inbox), index), site.labels(index).cpu()
+    )
+    return {"loss": _finite(loss, "loss is") * fit.plan.shares()[site.index]}
 
 
 @record("scores")

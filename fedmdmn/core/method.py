@@ -25,8 +25,10 @@ class Server(Protocol):
     """The method's own, and checkpointed. `state["model"]` is the network's values."""
     round: int
     """The present round, from 0."""
+    stage: int
+    """From 0 to `plan.rounds`. It is `round`, unless converging takes several rounds a stage."""
     progress: float
-    """`round / rounds`."""
+    """`stage / plan.rounds`."""
     present: tuple[str, ...]
     """The sites that take part in this round. No other is asked."""
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, ConfigDict
 
+from fedmdmn.core.schedule import Schedule
 from fedmdmn.data.reader import Inputs
 from fedmdmn.lazy import Tensor, torch
 from fedmdmn.scenario.stored import StoredScenario
@@ -53,8 +54,15 @@ class Plan(BaseModel):
 
     @property
     def rounds(self) -> int:
-        assert self.scenario.rounds is not None
-        return self.scenario.rounds
+        """The fewest, and all unless the fit is to go on until it has converged."""
+        rounds = self.scenario.rounds or self.scenario.train.fewest_rounds
+        assert rounds is not None
+        return rounds
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        """As it stands before the first round."""
+        return Schedule(self.rounds, fixed=self.scenario.rounds is not None)
 
     def among(self, sites: Iterable[str]) -> Tensor:
         """A boolean for each site: whether it is one of these."""

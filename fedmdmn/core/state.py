@@ -24,6 +24,8 @@ NOISE_FLOORS = Key("noise floors", framework=True)
 SURVEYED = (DISTANCES, DISTANCE_ERRORS, NOISE_FLOORS)
 SOURCE_WEIGHTS = Key("source weights", framework=True)
 """Each site's share of the labelled loss, where a method departs from `Plan.shares`."""
+LOSSES = Key("losses", framework=True)
+"""The sources' loss at even steps, until it has levelled off."""
 MATCHING = Key("matching", framework=True)
 """(targets, sites): how hard this round draws each target towards each site, if it does."""
 

@@ -53,10 +53,10 @@ class Shot(Method[ShotOptions], Anchored):
         self.first_rounds = (plan.rounds + 1) // 2
 
     def round(self, server: Server) -> None:
-        if server.round < self.first_rounds:
+        if server.stage < self.first_rounds:
             self.supervised.compressed_round(server, self.first_rounds)
             return
-        done, rounds = server.round - self.first_rounds, self.plan.rounds - self.first_rounds
+        done, rounds = server.stage - self.first_rounds, self.plan.rounds - self.first_rounds
         shared = {"progress": torch.tensor(done / rounds)}
         shared |= {} if done else {"model": server[MODEL]}
         server.ask(self.adapt, shared, sites=self.plan.targets)

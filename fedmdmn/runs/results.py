@@ -69,7 +69,7 @@ def result_of(fit: Fit, scores: Json, curve: list[Json]) -> Json:
         "method": scenario.method,
         "reference": method.reference,
         "seed": scenario.seed,
-        "rounds": plan.rounds,
+        "rounds": fit.done,
         "task": plan.labels.task,
         "classes": list(plan.labels.classes),
         **plan.labels.decision,

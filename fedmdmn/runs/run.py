@@ -13,6 +13,7 @@ from fedmdmn import predictions
 from fedmdmn.checks import say_mends
 from fedmdmn.clients.log import SENT, file_of
 from fedmdmn.clients.scoring import lines_of
+from fedmdmn.core.defaults import schedule_of
 from fedmdmn.core.plan import Plan
 from fedmdmn.diagnostics.embedding import Embedding
 from fedmdmn.errors import Notice, UserError
@@ -116,7 +117,7 @@ class Run:
         # Other code may preprocess otherwise. The run keeps its own way, and the sites' checksums
         # still notice changed rows.
         free = {"scenario"} if found.code == code_stamp() else {"scenario", "inputs", "labels"}
-        changed = differences(as_today(before.scenario), as_today(plan.scenario))
+        changed = differences(as_today(before.scenario), as_today(self._stated(plan, found.code)))
         if changed or before.model_dump(exclude=free) != plan.model_dump(exclude=free):
             raise UserError(
                 f"{self.out}: {', '.join(changed) or 'the data'} changed since this run began. "
@@ -126,12 +127,19 @@ class Run:
         self.seconds["rounds"] = found.seconds
         return found.snapshot
 
+    def _stated(self, plan: Plan, code: str) -> Scenario:
+        """What a checkpoint must match. One from other code may have had other defaults."""
+        if code == code_stamp():
+            return plan.scenario
+        return plan.scenario.model_copy(update=schedule_of(self.job.scenario))
+
     def _on_round(self, fit: Fit) -> None:
         if not self.job.training.is_set():
             self._begin(fit)
             return
-        done, rounds, points = fit.done, fit.plan.rounds, self.curve_points
-        if done * points // rounds > (done - 1) * points // rounds:
+        done, rounds, points = fit.done, fit.rounds, self.curve_points
+        fewest = fit.plan.rounds
+        if done == rounds or done * points // fewest > (done - 1) * points // fewest:
             fit.server.log(validation=fit.validation())
         with (self.out / "metrics.jsonl").open("a") as metrics:
             metrics.write(json.dumps({"round": done, **fit.server.metrics}) + "\n")
@@ -161,7 +169,7 @@ class Run:
             self._save(fit)
         self.seconds["startup"] = time.perf_counter() - self.began
         self.job.training.set()
-        self.job.on_round(fit.done, fit.plan.rounds)
+        self.job.on_round(fit.done, fit.rounds)
         self.last = self.saved_at = time.perf_counter()
 
     def _save(self, fit: Fit) -> None:

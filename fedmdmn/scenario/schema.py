@@ -16,6 +16,7 @@ class ModelSettings(Settings):
     encoder: str | None = None
     width: int | None = Field(default=None, ge=1, le=4096)
     dropout: float | None = Field(default=None, ge=0, lt=1)
+    view: Literal["plain", "tamed"] | None = None
     batch_norm: bool = False
     pretrained: str | None = None
     freeze: Literal["none", "all"] | Annotated[int, Field(ge=0)] = "all"
@@ -25,6 +26,8 @@ class ModelSettings(Settings):
 class TrainSettings(Settings):
     """A site's local steps, the same for every method."""
 
+    fewest_rounds: int | None = Field(default=None, ge=1)
+    """Where the scenario gives no `rounds`, and training goes on until it has converged."""
     local_steps: int | None = Field(default=None, ge=1)
     batch_size: int | None = Field(default=None, ge=2)
     optimiser: Literal["sgd", "adam", "adamw"] = "sgd"

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, dataclass
-from statistics import median_high
 from typing import Any
 
 from pydantic import ValidationError
@@ -127,7 +126,7 @@ def enrol(
 
     plan = Plan(
         scenario=with_defaults(
-            method.suit(scenario), inputs, median_high(described[s].training for s in sources)
+            method.suit(scenario), inputs, [described[s].training for s in sources], labels.outputs
         ),
         sites=tuple(described),
         rows=tuple(d.training for d in described.values()),

@@ -8,6 +8,7 @@ from itertools import count
 from typing import Any, TypeVar
 
 from fedmdmn.clients.enrolling import describe
+from fedmdmn.core.defaults import schedule_of
 from fedmdmn.protocol.replies import Description
 from fedmdmn.scenario import Scenario
 from fedmdmn.server.attendance import enrol_those_present
@@ -86,7 +87,8 @@ class Federation:
     def begin(self, enrolment: Enrolment, resume: Snapshot | None = None) -> Fit:
         """A fit that is yet to train. One that is to resume keeps its snapshot's plan."""
         if resume:
-            plan = resume.plan.model_copy(update={"scenario": enrolment.plan.scenario})
+            scenario = enrolment.plan.scenario.model_copy(update=schedule_of(resume.plan.scenario))
+            plan = resume.plan.model_copy(update={"scenario": scenario})
             enrolment = replace(enrolment, plan=plan)
         return Fit(self.channel, next(self._numbers), enrolment)
 

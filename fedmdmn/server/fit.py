@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+import torch
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
@@ -14,7 +15,7 @@ from fedmdmn.clients import enrolling, saving, scoring
 from fedmdmn.core.exchange import Declared, Inbox, Payload
 from fedmdmn.core.method import handlers
 from fedmdmn.core.plan import Plan
-from fedmdmn.core.state import MODEL
+from fedmdmn.core.state import LOSSES, MODEL
 from fedmdmn.core.sums import Sums
 from fedmdmn.diagnostics.trained_weights import tally
 from fedmdmn.errors import Notice, RunError
@@ -74,6 +75,11 @@ class Fit:
         """What predicts, as things stand."""
         return self.method.model(self.server)
 
+    @property
+    def rounds(self) -> int:
+        """How many it takes. This grows for as long as it waits for the loss to level off."""
+        return self.server.schedule.rounds
+
     @contextmanager
     def held(self) -> Iterator[None]:
         """Within this, the sites keep the fit's rows and state. It may first wait for room."""
@@ -129,11 +135,12 @@ class Fit:
             if not self._saved:
                 self.server.enter(-1)
                 self._call(self.method.start)
+                self._watch_loss()
             on_round(self)
-            while self.done < self.plan.rounds:
+            while self.done < self.rounds:
                 self.step()
                 on_round(self)
-            self.server.enter(self.plan.rounds)
+            self.server.enter(self.plan.schedule.most_rounds)
             self._call(self.method.finish)
 
     def step(self) -> None:
@@ -147,6 +154,21 @@ class Fit:
             raise RunError(
                 f"round {self.done}: the model is not finite. Lower train.learning_rate."
             )
+        self._watch_loss()
+
+    def _watch_loss(self) -> None:
+        """Take the sources' loss, if the schedule is waiting for it to level off."""
+        server, before = self.server, self.server.schedule
+        if not before.wants_loss(self.done):
+            return
+        loss = float(self.sum(scoring.source_loss, self.plan.sources, self.model)["loss"])
+        server[LOSSES] = torch.tensor([*before.losses, loss])
+        if not (server.schedule.waiting or server.schedule.level):
+            message = (
+                f"The sources' loss was still falling after {self.done} rounds, so the model may "
+                "be short of its best. Raise train.fewest_rounds or train.learning_rate."
+            )
+            server.warn(Notice(None, "not-converged", message))
 
     def _call(self, stage: Callable[[Rounds], None]) -> None:
         try:

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from fedmdmn.core.exchange import Declared, Handler, Payload
 from fedmdmn.core.plan import Plan
-from fedmdmn.core.state import MODEL, SOURCE_WEIGHTS, SURVEYED, Key
+from fedmdmn.core.schedule import Schedule
+from fedmdmn.core.state import LOSSES, MODEL, SOURCE_WEIGHTS, SURVEYED, Key
 from fedmdmn.core.sums import Sums, Weights
 from fedmdmn.diagnostics.survey import Survey
 from fedmdmn.errors import Notice, RunError, suggestion
@@ -74,10 +75,17 @@ class Rounds:
             return usual  # the method keeps something else under that name
         return given if 0 < given.sum() < torch.inf else usual
 
+    @property
+    def schedule(self) -> Schedule:
+        """As far as the losses so far have settled it."""
+        losses = self.framework.get(LOSSES.name, torch.zeros(0))
+        return replace(self.plan.schedule, losses=losses.tolist())
+
     def enter(self, round: int) -> None:
-        """Begin a round; -1 is the work before the first, and `rounds` that after the last."""
-        rounds = self.plan.rounds
-        self.round, self.progress = round, max(round, 0) / rounds
+        """Begin a round; -1 is the work before the first, and `most_rounds` that after the last."""
+        rounds = self.plan.schedule.most_rounds
+        self.round, self.stage = round, self.schedule.stage(max(round, 0))
+        self.progress = self.stage / self.plan.rounds
         self.present = present(self.plan, round)
         self.metrics: Json = {}
         if not self.plan.scenario.participation.full:

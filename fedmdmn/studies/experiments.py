@@ -48,8 +48,8 @@ class Bench:
     def _schedule(self) -> Json:
         scenario = self.template.resolved.scenario
         filled = self.template.filled(scenario, self.pool)
-        train = scenario.train.model_copy(update={"local_steps": filled.train.local_steps})
-        return {"rounds": filled.rounds, "train": train}
+        sized = filled.train.model_dump(include={"fewest_rounds", "local_steps", "weight_decay"})
+        return {"rounds": filled.rounds, "train": scenario.train.model_copy(update=sized)}
 
     @property
     def ignores_targets(self) -> bool:

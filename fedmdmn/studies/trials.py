@@ -6,7 +6,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 from math import prod
-from statistics import median_high
 from typing import Any
 
 from fedmdmn.core.defaults import with_defaults
@@ -69,10 +68,9 @@ class Template:
 
     def filled(self, scenario: Scenario, sources: Collection[str]) -> Scenario:
         """With the defaults that a run on these sources would fill in."""
-        rows = median_high(self.inventory.training[site] for site in sources)
-        return with_defaults(
-            method_class(scenario.method).suit(scenario), self.inventory.inputs, rows
-        )
+        known, suited = self.inventory, method_class(scenario.method).suit(scenario)
+        rows = [known.training[site] for site in sources]
+        return with_defaults(suited, known.inputs, rows, known.labels.outputs)
 
     def stacked(self) -> "Template":
         """With `train.stacked` wherever it is safe and quicker, unless the scenario sets it."""

@@ -20,7 +20,7 @@ def present(plan: Plan, round: int) -> tuple[str, ...]:
     The draw follows from the seed and the round.
     """
     settings = plan.scenario.participation
-    if settings.full or not 0 <= round < plan.rounds:
+    if settings.full or not 0 <= round < plan.schedule.most_rounds:
         return plan.sites
     random = np.random.default_rng(seed_of(plan.scenario.seed, "participation", round))
     count = max(1, int(settings.fraction * len(plan.sources) + 0.5))
@@ -33,7 +33,7 @@ def present(plan: Plan, round: int) -> tuple[str, ...]:
 def pace(plan: Plan, site: str, round: int) -> float:
     """The share of its local steps that a site has time for: at a straggler, any in (0, 1]."""
     chance = plan.scenario.participation.stragglers
-    if not chance or site in plan.targets or not 0 <= round < plan.rounds:
+    if not chance or site in plan.targets or not 0 <= round < plan.schedule.most_rounds:
         return 1.0
     draw = (seed_of(plan.scenario.seed, "pace", site, round) + 1) / 2**63
     return min(1.0, draw / chance)

@@ -19,7 +19,7 @@ from fedmdmn.scenario import Settings
 from fedmdmn.training import absence, matching
 from fedmdmn.training.critic import CriticTraining
 from fedmdmn.training.local_steps import Pull
-from fedmdmn.training.trainer import Term
+from fedmdmn.training.trainer import WrittenOut
 
 
 class CriticOptions(Settings):
@@ -61,19 +61,16 @@ class DomainLoss(CriticTraining):
             each={"gap": matching.gaps(means, matching.among(weights, here))},
         )
 
-    def term(self, site: Site, inbox: Payload) -> Term:
-        """A function of a batch's features, with the gradient of this site's clamped term.
-
-        That gradient is written out, since on a table autograd's would add half to a step.
-        """
+    def term(self, site: Site, inbox: Payload) -> WrittenOut:
+        """This site's clamped term."""
         critic, row, gap = (inbox[key].to(site.network.device) for key in ("critic", "row", "gap"))
         weight, bias, heads = self.critic.parts(critic)
         start: list[Tensor] = []
 
-        def term(z: Tensor) -> Tensor:
-            hidden = functional.linear(z.detach(), weight, bias).relu_()
+        def slope(z: Tensor) -> Tensor:
+            hidden = functional.linear(z, weight, bias).relu_()
             start.append(means := functional.linear(hidden.mean(dim=-2), heads))
             pull = (matching.clamped(row, means, start[0], gap) @ heads).div_(z.shape[-2])
-            return (z * (hidden.sign_().mul_(pull.unsqueeze(-2)) @ weight)).sum()
+            return hidden.sign_().mul_(pull.unsqueeze(-2)) @ weight
 
-        return term
+        return WrittenOut(slope)

@@ -57,10 +57,10 @@ class Supervised(LocalSteps):
 
     def round(self, server: Server, rounds: int) -> None:
         """One of a first phase's `rounds` of FedAvg, within which the learning rate falls."""
-        self.average(server, self.plan.shares(), progress=server.round / rounds)
+        self.average(server, self.plan.shares(), progress=server.stage / rounds)
 
     def compressed_round(self, server: Server, rounds: int) -> None:
         """The same, with as many exchanges as make the phase a whole run of FedAvg."""
         whole = self.plan.rounds
-        for done in range(server.round * whole // rounds, (server.round + 1) * whole // rounds):
+        for done in range(server.stage * whole // rounds, (server.stage + 1) * whole // rounds):
             self.average(server, self.plan.shares(), progress=done / whole)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,23 @@ from fedmdmn.core.exchange import Payload
 from fedmdmn.core.optimisers import Optimiser
 from fedmdmn.core.site import Site, Source
 from fedmdmn.data.features import Index
-from fedmdmn.training import stacks
+from fedmdmn.tasks.classification import Classification
+from fedmdmn.tasks.task import Task
+from fedmdmn.training.perceptron import Perceptron, is_perceptron
+from fedmdmn.training.stacks import Copies
 
 Term = Callable[[Tensor], Tensor]
 """A loss of a batch's features (rows, width); in a stack, the sum over (sites, rows, width)."""
+
+
+@dataclass(frozen=True)
+class WrittenOut:
+    """A `Term` that is known by its gradient in the features, which spares the use of autograd."""
+
+    slope: Callable[[Tensor], Tensor]
+
+    def __call__(self, z: Tensor) -> Tensor:
+        return (z * self.slope(z.detach())).sum()
 
 
 @dataclass(frozen=True)
@@ -44,6 +58,10 @@ def stepped(site: Site, model: Tensor, loss: Callable[[], Tensor], **how: Any) -
 def descend(site: Site, model: Tensor, objective: Objective, **how: Any) -> Payload:
     """Step from `model`. Gives the update, and the mean labelled loss, which is 0 at a target."""
     network, flat, term = site.network, site.network.flat, objective.term
+    simple = not objective.private and (term is None or isinstance(term, WrittenOut))
+    # The plain view keeps PyTorch's own dropout, and so the draws that stored runs were begun with.
+    if simple and site.plan.scenario.model.view == "tamed" and is_perceptron(network):
+        return descend_stacked([site], model, objective, **how)[0]
     if not isinstance(site, Source):
         assert term is not None and site.plan.scenario.train.batch_size
         rows, size = objective.rows, site.plan.scenario.train.batch_size
@@ -74,42 +92,61 @@ def descend(site: Site, model: Tensor, objective: Objective, **how: Any) -> Payl
 
 
 def descend_stacked(
-    sites: Sequence[Site], model: Tensor, objective: Objective, key: str = "momentum"
+    sites: Sequence[Site],
+    model: Tensor,
+    objective: Objective,
+    key: str = "momentum",
+    steps: int | None = None,
 ) -> list[Payload]:
-    """What `descend` does at each of some small sources, as one batch of networks."""
+    """What `descend` does at one site or at each of some sources, with no module called."""
     assert objective.private is None
-    network, plan, term = sites[0].network, sites[0].plan, objective.term
-    train, device = plan.scenario.train, network.device
+    first, term = sites[0], objective.term
+    network, task, train = first.network, first.plan.task, first.plan.scenario.train
     assert train.local_steps and train.batch_size
-    drawn = [
-        (site, site.draw(train.local_steps * train.batch_size))
-        for site in sites
-        if isinstance(site, Source)
-    ]
-    x = torch.stack([site.features.take(rows) for site, rows in drawn]).to(device)
-    y = torch.from_numpy(np.stack([site.y[rows] for site, rows in drawn])).to(device)
+    steps, size = ceil(first.pace * (steps or train.local_steps)), train.batch_size
 
-    start, share = model.to(device), torch.as_tensor(objective.labelled, device=device)
-    values = start.repeat(len(sites), 1)
-    optimiser = Optimiser(train, sites[0].progress, values)
-    fresh = optimiser.fresh_memory()
-    kept = [site.state.setdefault(key, fresh) for site in sites]
-    memory, total = torch.stack(kept).to(device), values.new_zeros(len(sites))
+    def joined(parts: list[Tensor]) -> Tensor:
+        return (torch.stack(parts) if len(sites) > 1 else parts[0]).to(network.device)
 
-    def loss(labels: Tensor, outputs: Tensor, z: Tensor) -> Tensor:
-        labelled = plan.task.loss(outputs, labels)
-        total.add_(labelled.detach())
-        own = (share * labelled).sum()
-        return own + term(z) if term else own
+    start, sources = model.to(network.device), [s for s in sites if isinstance(s, Source)]
+    values = joined([start] * len(sites)) if len(sites) > 1 else start.clone()
+    optimiser = Optimiser(train, first.progress, values, added=not sources)
+    kept = [s.state[key] if key in s.state else optimiser.fresh_memory() for s in sites]
+    layers = (Perceptron if is_perceptron(network) else Copies)(network, values)
+    drawn, along = [site.draw(steps * size) for site in sites], values.ndim - 1
+    x = joined([layers.take(site, rows) for site, rows in zip(sites, drawn, strict=True)])
+    labels = [site.labels(rows) for site, rows in zip(sources, drawn, strict=False)]
+    y = joined(labels).split(size, along) if sources else ()
+    share = torch.as_tensor(objective.labelled, device=network.device)[..., None, None]
 
-    gradient_on = stacks.gradient_of(network, values)
-    for rows, labels in zip(*(part.split(train.batch_size, 1) for part in (x, y)), strict=True):
-        gradient = gradient_on(rows, partial(loss, labels))
+    memory, seen = joined(kept), []
+    for step, rows in enumerate(x.split(size, along)):
+        outputs, z = layers.forward(rows)
+        seen.append(outputs)
+        d_outputs = _loss_slope(task, outputs, y[step]).mul_(share) if y else 0 * outputs
+        gradient = layers.backward(d_outputs, _slope(term, z) if term else None)
         if objective.proximal:
             gradient.add_(values - start, alpha=objective.proximal)
         optimiser.step(gradient, memory)
 
-    for own, now in zip(kept, memory.cpu(), strict=True):
-        own.copy_(now)
-    updates, losses = values.cpu() - model, total.cpu() / train.local_steps
+    losses = torch.zeros(len(sites))
+    if y:
+        batches = (torch.stack(part).flatten(0, along) for part in (seen, y))
+        losses = task.loss(*batches).view(steps, -1).mean(dim=0).cpu()
+    for site, own in zip(sites, memory.view(len(sites), -1), strict=True):
+        site.state[key] = own
+    updates = values.sub_(start).cpu().view(len(sites), -1)
     return [{"update": u, "loss": loss} for u, loss in zip(updates, losses, strict=True)]
+
+
+def _slope(function: Term, at: Tensor) -> Tensor:
+    if isinstance(function, WrittenOut):
+        return function.slope(at)
+    at = at.detach().requires_grad_()
+    return torch.autograd.grad(function(at).sum(), at)[0]
+
+
+def _loss_slope(task: Task, outputs: Tensor, y: Tensor) -> Tensor:
+    if not isinstance(task, Classification):
+        return _slope(partial(task.loss, y=y), outputs)
+    return outputs.softmax(dim=-1).scatter_(-1, y[..., None], -1.0, reduce="add").div_(y.shape[-1])

@@ -186,7 +186,8 @@ def test_the_critic_estimates_the_wasserstein_distance_between_shifted_gaussians
 def test_matching_draws_the_target_towards_the_sources(method):
     def gap(rho):
         data = shifted_sites()
-        server = Direct(data, method, rounds=25, options={method.name: {"rho": rho}})
+        keys = {"model": {"width": 64}, "train": {"learning_rate": 0.05, "weight_decay": 3e-3}}
+        server = Direct(data, method, rounds=25, options={method.name: {"rho": rho}}, **keys)
         server.part.start(server)
         for done in range(25):
             server.progress = done / 25

@@ -29,7 +29,7 @@ class ByHand(Direct):
             method,
             train=plain | {"momentum": 0} | (train or {}),
             options={method.name: options},
-            **{"model": {"width": 6, "dropout": 0}} | (keys or {}),
+            **{"rounds": 30, "model": {"width": 6, "dropout": 0}} | (keys or {}),
         )
         for site in self.sites.values():
             site.draw = lambda size=None, rows=site.training: np.resize(rows, size or len(rows))

@@ -20,9 +20,10 @@ class Direct:
 
     def __init__(self, data, build, **keys):
         targets = [name for name, (_, y) in data.items() if y is None]
+        keys["model"] = {"view": "plain"} | keys.get("model", {})
         inputs = Inputs(modality="vector", shape=next(iter(data.values()))[0].shape[1:])
         self.plan = Plan(
-            scenario=with_defaults(Scenario(data={}, targets=targets, **keys), inputs, 1),
+            scenario=with_defaults(Scenario(data={}, targets=targets, **keys), inputs, [1], 2),
             sites=tuple(data),
             rows=tuple(len(x) for x, _ in data.values()),
             inputs=inputs,
@@ -40,6 +41,10 @@ class Direct:
         self.state = {"model": self.part.network.flat.copy()}
         self.round, self.progress, self.metrics = 0, 0.0, {}
         self.present, self.framework, self.notices = self.plan.sites, {}, []
+
+    @property
+    def stage(self):
+        return self.round
 
     def __getitem__(self, key):
         return (self.framework if key.framework else self.state)[key.name]

@@ -62,7 +62,9 @@ def trained(case, folder):
     data = write_sites(folder / "sites", **{"rows": {"a": 40, "b": 30, "c": 36, "t": 30}} | writing)
     allow = {"itl": ["row-features"], "mdmn-pooled": ["pooled-rows"]}.get(case, [])
     keys = keys | {"privacy": {"min_count": 1}}  # the release had no gate
-    run(scenario(data, **{"rounds": 6, "allow": allow} | keys), folder / "run")
+    keys = scenario(data, **{"rounds": 6, "allow": allow} | keys)
+    vectors = {"model.view": "plain", "train.learning_rate": 0.05, "train.weight_decay": 3e-3}
+    run(keys, folder / "run", overrides={} if "modality" in writing else vectors)
     return weights_in(folder / "run")
 
 

@@ -50,7 +50,7 @@ def run(data, method, rounds=24, **options):
         "targets": ["t"],
         "method": method,
         "rounds": rounds,
-        "model": {"width": 64, "dropout": 0.2},
+        "model": {"width": 64, "dropout": 0.2, "view": "plain"},
         "train": {"local_steps": 5, "batch_size": 64, "learning_rate": 0.05, "weight_decay": 3e-3},
         "allow": ["row-features"] if method == "itl" else [],
         "options": {method: options},

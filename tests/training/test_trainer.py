@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from by_hand import RATE, ByHand
@@ -10,7 +11,8 @@ from fedmdmn import RunError, UserError
 from fedmdmn.core.site import Site
 from fedmdmn.methods.fedavg import FedAvg
 from fedmdmn.training import trainer
-from fedmdmn.training.stacks import gradient_of, is_perceptron
+from fedmdmn.training.perceptron import Perceptron, is_perceptron
+from fedmdmn.training.stacks import Copies
 
 pytestmark = pytest.mark.usefixtures("brief_survey")
 ROWS = dict.fromkeys("abcdet", 40)
@@ -23,7 +25,7 @@ def stacks(monkeypatch):
 
     def counted(sites, *arguments, **keys):
         replies = descend(sites, *arguments, **keys)
-        sizes.append(len(sites))
+        sizes.extend([len(sites)] * (len(sites) > 1))
         return replies
 
     monkeypatch.setattr(trainer, "descend_stacked", counted)
@@ -59,6 +61,20 @@ def test_on_the_same_batches_stacked_sites_give_the_same_model_to_rounding(
     )
 
 
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_written_out_steps_give_the_model_and_losses_of_autograd(tmp_path, monkeypatch, task):
+    monkeypatch.setattr(Site, "draw", lambda site, size=8: np.resize(site.training[:8], size))
+    keys = scenario(write_sites(tmp_path / "sites", task=task), method="mdmn", forecast=False)
+    keys |= {"model": {"width": 8, "dropout": 0}, "participation": {"stragglers": 0.5}}
+    run(keys, tmp_path / "by-hand")
+    monkeypatch.setattr(trainer, "is_perceptron", lambda network: False)
+    run(keys, tmp_path / "autograd")
+    folders = tmp_path / "by-hand", tmp_path / "autograd"
+    torch.testing.assert_close(*(load_file(folder / "model.safetensors") for folder in folders))
+    losses = [pd.read_json(folder / "metrics.jsonl", lines=True).loss for folder in folders]
+    np.testing.assert_allclose(*losses, rtol=1e-5)
+
+
 def test_each_site_of_a_stack_follows_its_own_share_of_the_loss():
     server = ByHand(FedAvg, train={"batch_size": 48})  # a's rows three times, and b's twice
     first, shares = server.state["model"], {"a": 0.2, "b": 0.9}
@@ -85,7 +101,8 @@ def test_a_stacks_gradient_is_that_of_each_copy_with_dropout_at_its_rate(written
         network.encoder.append(torch.nn.Identity())
     assert is_perceptron(network) == written_out
     values, x = torch.randn(9, len(network.flat.values)), torch.randn(9, 1, 3)
-    found = gradient_of(network, values)(x, lambda out, z: out[..., 0].sum() + z.square().sum())
+    layers = (Perceptron if written_out else Copies)(network, values)
+    found = layers.backward(torch.tensor([1.0, 0]).expand(9, 1, 2), 2 * layers.forward(x)[1])
 
     kept, active = 0, 0
     for own, row, gradient in zip(values, x, found, strict=True):

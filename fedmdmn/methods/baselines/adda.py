@@ -43,12 +43,12 @@ class Adda(Method[AddaOptions]):
 
     def round(self, server: Server) -> None:
         state = server.state
-        if server.round < self.first_rounds:
+        if server.stage < self.first_rounds:
             self.supervised.compressed_round(server, self.first_rounds)
             state["frozen"] = state["model"].clone()
             return
         shared, _ = self.discriminator.train(server, source_model=state["frozen"])
-        progress = (server.round - self.first_rounds) / (self.plan.rounds - self.first_rounds)
+        progress = (server.stage - self.first_rounds) / (self.plan.rounds - self.first_rounds)
         shared["row"] = torch.tensor([-self.weight * ramp(progress)])
         shared["progress"] = torch.tensor(progress)
         sums = server.sum(self.fool, shared, sites=self.plan.targets)

@@ -81,12 +81,12 @@ class Projecting(Method[Options]):
 
     def round(self, server: Server) -> None:
         state, plan = server.state, self.plan
-        if server.round < self.first_rounds:
+        if server.stage < self.first_rounds:
             self.supervised.round(server, self.first_rounds)
             return
-        if server.round == self.first_rounds:
+        if server.stage == self.first_rounds:
             self._fit(server)
-        progress = (server.round - self.first_rounds) / (plan.rounds - self.first_rounds)
+        progress = (server.stage - self.first_rounds) / (plan.rounds - self.first_rounds)
         shared = {key: state[key] for key in ("refitted", "down", "up", "offset")}
         shared["progress"] = torch.tensor(progress)
         sums = server.sum(self.refit, shared, sites=plan.sources, weights=plan.shares())

@@ -5,6 +5,7 @@ from math import prod
 from torch import Tensor, nn
 
 from fedmdmn.data.reader import Inputs
+from fedmdmn.models.view import Tamed
 from fedmdmn.scenario import ModelSettings
 
 
@@ -21,7 +22,7 @@ class _DropWords(nn.Dropout):
 def build(inputs: Inputs, settings: ModelSettings) -> nn.Module:
     assert settings.width is not None
     return nn.Sequential(
-        nn.Flatten(),
+        Tamed() if settings.view == "tamed" else nn.Flatten(),
         _DropWords(settings.dropout or 0.0) if inputs.modality == "counts" else nn.Identity(),
         nn.Linear(prod(inputs.shape), settings.width),
         nn.BatchNorm1d(settings.width) if settings.batch_norm else nn.Identity(),
