@@ -17,7 +17,6 @@ LAYERS = [
         "errors",
         "files",
         "folders",
-        "lazy",
         "memory",
         "moments",
         "stamp",

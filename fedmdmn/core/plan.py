@@ -1,5 +1,7 @@
 """What the server and every site agree on before training."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -8,13 +10,15 @@ from pydantic import BaseModel, ConfigDict
 
 from fedmdmn.core.schedule import Schedule
 from fedmdmn.data.reader import Inputs
-from fedmdmn.lazy import Tensor, torch
 from fedmdmn.scenario.stored import StoredScenario
 from fedmdmn.seeds import seed_of
 from fedmdmn.tasks.task import Labels, Task, task_of
 from fedmdmn.values import Json
 
 if TYPE_CHECKING:
+    import torch
+    from torch import Tensor
+
     from fedmdmn.models.network import Network
     from fedmdmn.models.store import Card
 
@@ -66,6 +70,8 @@ class Plan(BaseModel):
 
     def among(self, sites: Iterable[str]) -> Tensor:
         """A boolean for each site: whether it is one of these."""
+        import torch
+
         chosen = torch.zeros(len(self.sites), dtype=torch.bool)
         chosen[[self.index[site] for site in sites]] = True
         return chosen
@@ -75,6 +81,8 @@ class Plan(BaseModel):
 
     def shares(self) -> Tensor:
         """Each site's usual share of the labelled loss: 0 at a target, summing to 1."""
+        import torch
+
         by_rows = self.scenario.train.weighting == "rows"
         size = torch.tensor(self.rows) if by_rows else torch.ones(len(self.sites))
         size = size.float() * ~self.is_target()
@@ -95,7 +103,7 @@ class Plan(BaseModel):
         """Whether sites have scalings of their own."""
         return _only_for(None, self.inputs.preprocessing) != self.inputs.preprocessing
 
-    def card(self) -> "Card":
+    def card(self) -> Card:
         """What it takes to build the network again."""
         from fedmdmn.models.store import Card
 
@@ -108,7 +116,7 @@ class Plan(BaseModel):
             default_site=self.targets[0] if len(self.targets) == 1 else None,
         )
 
-    def network(self, device: "torch.device | None" = None) -> "Network":
+    def network(self, device: torch.device | None = None) -> Network:
         """A new network, with the run's initial weights."""
         return self.card().network(device)
 

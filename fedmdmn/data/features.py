@@ -1,14 +1,25 @@
 """A site's preprocessed inputs, from which batches are drawn."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fedmdmn.lazy import Tensor, torch
+if TYPE_CHECKING:
+    from torch import Tensor
+
 
 Index = NDArray[np.int64]
+
+
+def tensor(array: NDArray[Any]) -> Tensor:
+    """PyTorch takes seconds to import, and `check` does without it."""
+    import torch
+
+    return torch.from_numpy(array)
 
 
 class Features(Protocol):
@@ -30,7 +41,7 @@ class Dense:
         return len(self.array)
 
     def take(self, index: Index) -> Tensor:
-        return torch.from_numpy(self.array[index])
+        return tensor(self.array[index])
 
 
 @dataclass(frozen=True)
@@ -43,7 +54,7 @@ class Pixels:
         return len(self.array)
 
     def take(self, index: Index) -> Tensor:
-        return torch.from_numpy(self.array[index]).permute(0, 3, 1, 2) / 255
+        return tensor(self.array[index]).permute(0, 3, 1, 2) / 255
 
 
 @dataclass(frozen=True)
@@ -56,4 +67,4 @@ class Sparse:
         return int(self.matrix.shape[0])
 
     def take(self, index: Index) -> Tensor:
-        return torch.from_numpy(self.matrix[index].toarray())
+        return tensor(self.matrix[index].toarray())

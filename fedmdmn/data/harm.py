@@ -1,19 +1,23 @@
 """Faults planted at a source, to see whether a method or a study finds them."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fedmdmn.data.features import Features, Index
+from fedmdmn.data.features import Features, Index, tensor
 from fedmdmn.data.reader import Reader, Rows
 from fedmdmn.errors import UserError, suggestion
-from fedmdmn.lazy import Tensor, torch
 from fedmdmn.names import fold
 from fedmdmn.scenario import Harm
 from fedmdmn.seeds import seed_of
 from fedmdmn.tasks.task import Labels
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 def _struck(harm: Harm, count: int, seed: int) -> tuple[NDArray[np.bool_], np.random.Generator]:
@@ -88,8 +92,8 @@ class _Noisy:
     def take(self, index: Index) -> Tensor:
         x = self.clean.take(index)
         draws = [np.random.default_rng([self.seed, i]).standard_normal(x.shape[1:]) for i in index]
-        noise = torch.tensor(np.stack(draws), dtype=x.dtype) * self.spread + self.mean
-        return x.lerp(noise, torch.from_numpy(self.share[index]).view(-1, *[1] * (x.ndim - 1)))
+        noise = x.new_tensor(np.stack(draws)) * self.spread + self.mean
+        return x.lerp(noise, tensor(self.share[index]).view(-1, *[1] * (x.ndim - 1)))
 
 
 @dataclass(frozen=True)
@@ -105,7 +109,7 @@ class _Scrambled:
 
     def take(self, index: Index) -> Tensor:
         x = self.clean.take(index)
-        struck = torch.from_numpy(self.struck[index])
+        struck = tensor(self.struck[index])
         x[struck] = x.flatten(1)[:, self.order].view(x.shape)[struck]
         return x
 
@@ -117,7 +121,7 @@ def harm_features(harm: Harm, features: Features, seed: int) -> Features:
     struck, rng = _struck(harm, len(features), seed)
     sample = features.take(np.arange(min(len(features), 256)))
     if harm.kind == "unrelated":
-        return _Scrambled(features, struck, torch.from_numpy(rng.permutation(sample[0].numel())))
+        return _Scrambled(features, struck, tensor(rng.permutation(sample[0].numel())))
     if not sample.is_floating_point():
         raise UserError("harm: feature-noise does not apply to tokens. Use unrelated.")
     share = np.full(len(features), harm.strength, dtype=np.float32)

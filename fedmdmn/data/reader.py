@@ -29,7 +29,6 @@ from fedmdmn.errors import Notice, UserError
 from fedmdmn.privacy.counts import Mask, Patients
 from fedmdmn.scenario import Settings
 from fedmdmn.tasks import TaskName as Task
-from fedmdmn.tasks.classification import MAX_CLASSES as MAX_CLASSES
 from fedmdmn.values import Ints, Json
 
 MAX_SITES = 1_000

@@ -1,12 +1,13 @@
 """How predicted classes are scored."""
 
-from typing import Annotated, Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, NonNegativeInt, TypeAdapter
 
-from fedmdmn.lazy import Tensor
 from fedmdmn.privacy.counts import UNGATED, Patients
 from fedmdmn.privacy.tables import confusion
 from fedmdmn.scenario import Settings
@@ -14,6 +15,9 @@ from fedmdmn.tasks import risks
 from fedmdmn.tasks.intervals import Estimate, entry, mean_of, numbered, share, unscorable
 from fedmdmn.tasks.task import Fraction, Score, Task
 from fedmdmn.values import Floats, Ints, Json
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _CONFUSION = TypeAdapter(list[list[NonNegativeInt | None]])
 _EVENTS: TypeAdapter[int | None] = TypeAdapter(NonNegativeInt | None)

@@ -1,20 +1,23 @@
 """Predicting a class: its labels and its likelihood."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, PositiveInt, TypeAdapter
 
 from fedmdmn.errors import Notice, UserError, listing
-from fedmdmn.lazy import Tensor, functional
 from fedmdmn.names import fold
 from fedmdmn.tasks.class_scores import ClassScores
-from fedmdmn.tasks.classes import MAX_CLASSES as MAX_CLASSES
 from fedmdmn.tasks.classes import agreed_classes, class_counts, class_numbers, quantity_as_classes
 from fedmdmn.tasks.task import Labels, Where
 from fedmdmn.values import Floats, Ints, Json
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class Classification(ClassScores):
@@ -58,9 +61,11 @@ class Classification(ClassScores):
     @staticmethod
     def loss(outputs: Tensor, y: Tensor) -> Tensor:
         """Cross-entropy."""
+        from torch.nn.functional import cross_entropy
+
         if outputs.ndim == 2:
-            return functional.cross_entropy(outputs, y)
-        return functional.cross_entropy(outputs.mT, y, reduction="none").mean(dim=1)
+            return cross_entropy(outputs, y)
+        return cross_entropy(outputs.mT, y, reduction="none").mean(dim=1)
 
     def decoded(self, outputs: Tensor) -> Tensor:
         return outputs.double().softmax(dim=1)
@@ -79,7 +84,9 @@ class Classification(ClassScores):
         return np.unique(raw, return_inverse=True)[1]
 
     def misfit(self, outputs: Tensor, y: Tensor, spread: float) -> Tensor:
-        return functional.cross_entropy(outputs / spread, y, reduction="sum")
+        from torch.nn.functional import cross_entropy
+
+        return cross_entropy(outputs / spread, y, reduction="sum")
 
     def imagine(self, outputs: Tensor, spread: float, rng: np.random.Generator) -> NDArray[Any]:
         return np.asarray((outputs.numpy() / spread + rng.gumbel(size=outputs.shape)).argmax(1))

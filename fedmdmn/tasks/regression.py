@@ -1,20 +1,24 @@
 """Predicting a number."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from math import log, sqrt
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, TypeAdapter
 
 from fedmdmn.errors import Notice
-from fedmdmn.lazy import Tensor, functional
 from fedmdmn.moments import mean_and_scale, moments
 from fedmdmn.privacy.counts import UNGATED, Patients
 from fedmdmn.tasks.intervals import Estimate, entry, numbered, size, unscorable
 from fedmdmn.tasks.task import Labels, Score, Task, Where
 from fedmdmn.values import Floats, Ints, Json
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _ONE = Annotated[list[float], Field(min_length=1, max_length=1)]
 
@@ -52,8 +56,10 @@ class Regression(Task):
     @staticmethod
     def loss(outputs: Tensor, y: Tensor) -> Tensor:
         """Half the squared error."""
+        from torch.nn.functional import mse_loss
+
         if outputs.ndim == 2:
-            return functional.mse_loss(outputs[:, 0], y) / 2
+            return mse_loss(outputs[:, 0], y) / 2
         return (outputs[..., 0] - y).square().mean(dim=1) / 2
 
     def decoded(self, outputs: Tensor) -> Tensor:

@@ -1,16 +1,17 @@
 """What every task gives: how labels are agreed and encoded, a loss, outputs and scores."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, TypeAdapter
 
 from fedmdmn.errors import Notice, UserError, suggestion
-from fedmdmn.lazy import Tensor
 from fedmdmn.names import fold
 from fedmdmn.privacy.counts import UNGATED, Patients
 from fedmdmn.results.run import (
@@ -20,6 +21,9 @@ from fedmdmn.results.sites import SiteScores
 from fedmdmn.scenario import Settings
 from fedmdmn.tasks import TaskName, task_class
 from fedmdmn.values import Floats, Ints, Json
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Where = Callable[[int], str]
 """Where row i is, for a message."""

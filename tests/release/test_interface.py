@@ -16,7 +16,7 @@ NAMES = {
     "fedmdmn.cli": "main",
     "fedmdmn.scenario": "Harm ModelSettings Name Scenario ScenarioPath Settings TrainSettings "
     "validate",
-    "fedmdmn.data.reader": "MAX_SITES MAX_FEATURES MAX_CLASSES Json Task DataSpec Rows Summary "
+    "fedmdmn.data.reader": "MAX_SITES MAX_FEATURES Json Task DataSpec Rows Summary "
     "Inputs SpecT Reader Features Notice Settings",
     "fedmdmn.methods.base": "Carries UPDATE LOSS exchange Part Method stacked weighted_sum Notice",
     "fedmdmn.methods.site": "Site Source label_loss",

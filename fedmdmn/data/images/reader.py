@@ -1,11 +1,13 @@
 """Sites whose rows are image files, decoded when a batch needs them."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,9 +24,11 @@ from fedmdmn.data.images.framing import Framing, framing_of
 from fedmdmn.data.memo import digest, memo
 from fedmdmn.data.reader import MAX_FEATURES, DataSpec, Inputs, Reader, Review, Rows, SpecT, Summary
 from fedmdmn.errors import Notice, UserError, listing
-from fedmdmn.lazy import Tensor
 from fedmdmn.scenario import ScenarioPath
 from fedmdmn.values import Json
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 CACHE_BYTES = 256 * 2**20
 """Of decoded images that a process keeps, for all its sites together."""
@@ -71,7 +75,7 @@ class _Found:
     files: Sequence[Path]
     others: Sequence[str]
 
-    def __getitem__(self, index: Index) -> "_Found":
+    def __getitem__(self, index: Index) -> _Found:
         return replace(self, files=[self.files[row] for row in index])
 
 

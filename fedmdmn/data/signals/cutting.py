@@ -1,18 +1,22 @@
 """Filter a recording, cut it into windows, and describe each window from its own samples."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from fedmdmn.data.features import Index
+from fedmdmn.data.features import Index, tensor
 from fedmdmn.errors import UserError
-from fedmdmn.lazy import Tensor, torch
 from fedmdmn.moments import moments
 from fedmdmn.values import Json
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Floats = NDArray[np.floating[Any]]
 
@@ -40,11 +44,11 @@ class Windows:
         np.add.at(edges, self.starts + self.length, -1)
         return moments(self.samples.T, edges.cumsum()[:-1])
 
-    def __getitem__(self, index: Index) -> "Windows":
+    def __getitem__(self, index: Index) -> Windows:
         return replace(self, starts=self.starts[index])
 
     def take(self, index: Index) -> Tensor:
-        return torch.from_numpy(self.cut(index))
+        return tensor(self.cut(index))
 
 
 def band_pass(samples: Floats, rate: float, low: float | None, high: float | None) -> Floats:
