@@ -4,28 +4,50 @@ import codecs
 import csv
 import sys
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Self
 
 import torch
 from numpy.typing import NDArray
 
+from fedmdmn.data.features import Features, Index
 from fedmdmn.files import as_text, replacing
+from fedmdmn.models.predictor import Predictor
 from fedmdmn.tasks.task import Task
 from fedmdmn.values import Floats
 
 _ROWS_AT_ONCE = 4096
 
 
+@dataclass(frozen=True)
+class Predicted:
+    """What is written of some rows."""
+
+    values: Floats
+    novelty: Floats | None = None
+    """Where there are classes, how unlike all of them each row is."""
+
+    @classmethod
+    def by(cls, predictor: Predictor, task: Task, features: Features, index: Index) -> Self:
+        outputs = predictor.outputs(features, index)
+        if not task.labels.classes:
+            return cls(task.decode(outputs))
+        novelty = predictor.novelty(features, index, outputs)
+        return cls(task.decode(outputs), novelty.double().numpy().round(6))
+
+
 def header(task: Task) -> list[str]:
-    return ["site", "id", *task.columns(task.decode(torch.zeros(0, task.labels.outputs)))]
+    columns = task.columns(task.decode(torch.zeros(0, task.labels.outputs)))
+    return ["site", "id", *columns, *["novelty"] * bool(task.labels.classes)]
 
 
-def lines(site: str, ids: NDArray[Any], predicted: Floats, task: Task) -> Iterator[list[Any]]:
+def lines(site: str, ids: NDArray[Any], predicted: Predicted, task: Task) -> Iterator[list[Any]]:
     """One list a row, under `header`."""
     for start in range(0, len(ids), _ROWS_AT_ONCE):
         some = slice(start, start + _ROWS_AT_ONCE)
-        columns = task.columns(predicted[some]).values()
+        columns = [*task.columns(predicted.values[some]).values()]
+        columns += [] if predicted.novelty is None else [predicted.novelty[some].tolist()]
         yield from ([site, *row] for row in zip(ids[some].tolist(), *columns, strict=True))
 
 

@@ -7,3 +7,4 @@ data:
   rows: 25000
   test_rows: 9000
 targets: [mnist-m]
+method: mdmn

@@ -5,5 +5,6 @@ data:
   kind: digits
   domains: [mnist, mnist-m, usps, optdigits, printed]
 targets: [mnist-m]
+method: mdmn
 rounds: 130
 train: {weighting: equal}  # as in the MDMN paper; by rows, MNIST would drown the other sets

@@ -4,3 +4,4 @@ data:
   kind: domainnet
   domains: [clipart, infograph, painting, quickdraw, real, sketch]
 targets: [clipart]
+method: mdmn

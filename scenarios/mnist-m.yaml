@@ -5,5 +5,6 @@ data:
   domains: [mnist, mnist-m]
   rows: 8000
 targets: [mnist-m]
+method: mdmn
 train: {augment: false}  # as in the literature, so that any gain is adaptation's
 rounds: 400

@@ -11,3 +11,4 @@ data:
     deg60: {rotation: 60}
     deg75: {rotation: 75}
 targets: [deg75]
+method: mdmn

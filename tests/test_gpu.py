@@ -141,7 +141,7 @@ def test_every_method_on_other_data_on_a_real_card(tmp_path, method, modality):
 @pytest.mark.parametrize("key", [{}, {"train.precision": "bfloat16"}, {"train.stacked": True}])
 def test_a_real_card_scores_as_the_cpu_does(tmp_path, key):
     cpu, cuda = (
-        run("hospitals", tmp_path / device, overrides=key | {"device": device})
+        run("hospitals", tmp_path / device, overrides=key | {"method": "mdmn", "device": device})
         for device in ("cpu", "cuda")
     )
     assert cuda["devices"] == ["cuda"]

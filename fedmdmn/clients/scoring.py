@@ -14,7 +14,7 @@ from fedmdmn.clients.site_fit import SiteFit
 from fedmdmn.core.exchange import TOTAL_LOSS, Inbox, Payload, exchange, record
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.site import Site, Source
-from fedmdmn.data.features import Index
+from fedmdmn.data.features import Features, Index
 from fedmdmn.data.reader import Rows
 from fedmdmn.errors import RunError
 from fedmdmn.models.predictor import PREDICTORS, Model, Predictor
@@ -41,10 +41,21 @@ def _label_free(task: Task, outputs: torch.Tensor, patients: Patients) -> Json:
     return said
 
 
+def _unblanked(site: Site, answers: Answers) -> Features:
+    """A target's rows with nothing blanked: its own predictions stay at the site."""
+    return answers.unblanked() if answers.unblanked else site.features
+
+
 def _at_target(site: Site, predictor: Predictor, answers: Answers) -> torch.Tensor:
-    """Every row's outputs, with nothing blanked: its own predictions stay at the site."""
-    features = answers.unblanked() if answers.unblanked else site.features
-    return _finite(predictor.outputs(features, np.arange(len(answers.rows))), "outputs are")
+    everything = np.arange(len(answers.rows))
+    return _finite(predictor.outputs(_unblanked(site, answers), everything), "outputs are")
+
+
+def _write(
+    file: Path, site: str, rows: Rows, predictor: Predictor, task: Task, features: Features
+) -> None:
+    predicted = predictions.Predicted.by(predictor, task, features, np.arange(len(rows)))
+    predictions.write_csv(file, predictions.lines(site, rows.ids, predicted, task))
 
 
 def outputs_of(site: Site, predictor: Predictor, index: np.ndarray) -> torch.Tensor:
@@ -110,11 +121,8 @@ def at_home(node: Node, inbox: Inbox, plan: str) -> Reply:
     file, task = node.folder(agreed) / lines_of(node.name), agreed.task
     if node.name in agreed.scenario.targets:
         features = features_of(reader, agreed, node.name, rows, network)
-        outputs = PREDICTORS[inbox.predictor](network, inbox).outputs(
-            features, np.arange(len(rows))
-        )
-        lines = predictions.lines(node.name, rows.ids, task.decode(outputs), task)
-        predictions.write_csv(file, lines)
+        predictor = PREDICTORS[inbox.predictor](network, inbox)
+        _write(file, node.name, rows, predictor, task, features)
     node.keep(agreed, Model(inbox.predictor, inbox), file)
     return Reply()
 
@@ -147,7 +155,7 @@ def _entry(site: Site, predictor: Predictor, answers: Answers, file: Path | None
         entry["scored_rows_were_adapted_to"] = answers.seen_in_training
         predicted = task.decode(outputs)
         if file:
-            predictions.write_csv(file, predictions.lines(site.name, rows.ids, predicted, task))
+            _write(file, site.name, rows, predictor, task, _unblanked(site, answers))
         predicted = predicted[scored]
     elif len(scored):
         predicted = task.decode(outputs_of(site, predictor, scored))

@@ -28,6 +28,7 @@ from fedmdmn.data.labels import (
 from fedmdmn.data.partition import cut, independent_units, overlapping, own_split
 from fedmdmn.data.reader import Reader, Rows
 from fedmdmn.errors import UserError
+from fedmdmn.methods import method_class
 from fedmdmn.names import fold
 from fedmdmn.privacy.counts import Mask
 from fedmdmn.privacy.splits import safely_aside, safely_kept
@@ -198,11 +199,15 @@ def prepare(
         training, tests = _set_aside(rows, training, parts, np.zeros(len(rows), np.int64), seed)
     labelled = is_labelled(rows, task)
     tested = tests if len(tests) else training
-    scored, unknown_rows = tested[labelled[tested]], tested[unknown[tested]]
+    asked = method_class(scenario.method).labels_asked(scenario)
+    given = _handed_over(y, training[labelled[training]], asked, seed)
+    unseen = labelled & ~rows.patients.whole(np.isin(np.arange(len(rows)), given))
+    scored, unknown_rows = tested[unseen[tested]], tested[unknown[tested]]
     whole = partial(features_of, reader, plan, name, rows, network)
     answers = Answers(rows, y, scored, tested, not len(tests), unknown_rows, warnings, whole)
     if not oracle:
-        return Site(*common(training), unit=unit, group=rows.group), answers
+        known = dict(zip(given.tolist(), y[given].tolist(), strict=True))
+        return Site(*common(training), unit=unit, group=rows.group, handed_over=known), answers
     training = _teaching(rows, task, training)[1]
     if not (len(training) and len(tests)):
         mend = " Add recordings of each class, or set data.split: time." if gap is None else ""
@@ -210,6 +215,12 @@ def prepare(
     return Source(
         *common(training), unit=unit, group=rows.group, y=y, validation=tests[:0]
     ), answers
+
+
+def _handed_over(y: NDArray[Any], labelled: Index, count: int, seed: int) -> Index:
+    """Up to `count` of the `labelled` rows of each class, at random."""
+    drawn = np.random.default_rng(seed).permutation(labelled if count else labelled[:0])
+    return np.concatenate([drawn[:0], *(drawn[y[drawn] == k][:count] for k in np.unique(y[drawn]))])
 
 
 def lopsided_rows(strata: Ints, seed: int, group: Ints | None = None) -> NDArray[np.bool_]:

@@ -45,6 +45,8 @@ class Site:
     """A code for each row, which rows that are not independent share."""
     group: Index | None = field(default=None, kw_only=True)
     """A code for each row's patient; None if each row is one."""
+    handed_over: dict[int, int] = field(default_factory=dict, kw_only=True)
+    """By row, the classes that the scenario asks a target to train on. They are never scored."""
 
     @property
     def patients(self) -> Patients:

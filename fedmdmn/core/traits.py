@@ -43,6 +43,11 @@ class Traits:
             raise UserError(f"method: {cls.name} {why}. Use mdmn or linear for {task}.")
 
     @classmethod
+    def labels_asked(cls, scenario: Scenario) -> int:
+        """How many labels a class each target is to hand over. Those rows are then not scored."""
+        return 0
+
+    @classmethod
     def suit(cls, scenario: Scenario) -> Scenario:
         """Fill in the settings that this method wants otherwise than the data's defaults."""
         return scenario

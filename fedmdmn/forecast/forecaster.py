@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 
+from fedmdmn.errors import Notice
 from fedmdmn.forecast import asking
 from fedmdmn.forecast.auto import BLEND, Auto
 from fedmdmn.forecast.choice import as_chosen, blend_entry, chosen
 from fedmdmn.forecast.rehearsals import Rehearsal, Rehearsed, Rehearser, anchor_of, unadapted
 from fedmdmn.forecast.track_record import TrackRecord, rehearsal_entry
+from fedmdmn.methods.blend import Blended
 from fedmdmn.models.predictor import Model
 from fedmdmn.scenario import Scenario
 from fedmdmn.server.fit import Fit
@@ -68,6 +70,14 @@ class Forecaster:
 
     def findings(self, fit: Fit) -> Findings:
         plan, model = fit.plan, fit.model
+        if Blended.labels_asked(plan.scenario) and not any(
+            own.get("own.share") for own in model.own.values()
+        ):
+            message = (
+                "options.blend.target_labels trains a target's own class means, and this model has "
+                "none. To use the labels, give the target's rows to adapt."
+            )
+            fit.server.warn(Notice(None, "labels-unused", message))
         shifted, sources = asking.shifted(fit)
         targets: dict[str, Json] = {target: {"shifted": shifted[target]} for target in plan.targets}
         result: Json = (

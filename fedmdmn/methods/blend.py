@@ -3,6 +3,7 @@
 from math import prod
 
 import torch
+from pydantic import Field
 
 from fedmdmn.core.defaults import filled
 from fedmdmn.core.exchange import Payload, PerSite, exchange
@@ -13,6 +14,7 @@ from fedmdmn.data.arrays.reader import FEWEST_TO_SCALE
 from fedmdmn.errors import UserError
 from fedmdmn.methods.mdmn import Mdmn
 from fedmdmn.models.blend.module import Blend, Families
+from fedmdmn.models.blend.own_means import Known
 from fedmdmn.models.blend.site import FITTED, own_tensors
 from fedmdmn.models.network import Network
 from fedmdmn.models.predictor import Model, Tensors
@@ -33,6 +35,8 @@ class BlendOptions(Settings):
     """By default, if the classes are `APART`."""
     features: bool | None = None
     """Whether the heads sit on the network's features. By default, unless rows are vectors."""
+    target_labels: int = Field(default=0, ge=0)
+    """How many labels a class a target's own means may use."""
 
 
 def sits_on_rows(plan: Plan) -> bool:
@@ -53,6 +57,10 @@ class Blended(Method[BlendOptions]):
     def suit(cls, scenario: Scenario) -> Scenario:
         with_network = scenario.options.get(cls.name, {}).get("network", True)
         return Mdmn.suit(scenario) if with_network else filled(scenario, rounds=1)
+
+    @classmethod
+    def labels_asked(cls, scenario: Scenario) -> int:
+        return int(scenario.options.get(cls.name, {}).get("target_labels", 0))
 
     def __init__(self, plan: Plan, network: Network) -> None:
         super().__init__(plan, network)
@@ -110,5 +118,7 @@ class Blended(Method[BlendOptions]):
     )
     def own(self, site: Site, inbox: Payload) -> Payload:
         blend = Blend(site.network, inbox).to(site.network.device)
-        found = own_tensors(blend, inbox, site.features, site.training, patients=site.patients)
+        rows, classes = torch.tensor([*site.handed_over.items()], dtype=torch.int64).view(-1, 2).T
+        known = Known(rows, classes)
+        found = own_tensors(blend, inbox, site.features, site.training, known, site.patients)
         return {name.removeprefix("own."): found[name] for name in FITTED}

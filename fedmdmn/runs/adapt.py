@@ -179,7 +179,7 @@ def adapt(
         folder.write("scenario.yaml", (source / "scenario.yaml").read_bytes())
         store.write(folder.file("model.safetensors"), model, run.card.model_copy(update=own))
         predictions.write_csv(
-            folder.file("predictions.csv"), site.table(task.decode(outputs), task)
+            folder.file("predictions.csv"), site.table(model.at(None, run.network), task)
         )
         folder.write(RESULT, json.dumps(result, indent=1, ensure_ascii=False))
     return result

@@ -15,7 +15,6 @@ from fedmdmn.data.features import Index
 from fedmdmn.data.reader import Inputs, Reader, Rows
 from fedmdmn.errors import Notice
 from fedmdmn.tasks.task import Task
-from fedmdmn.values import Floats
 
 REASON = "reason"
 """The further column of predictions in which some rows are blank."""
@@ -33,7 +32,9 @@ class Checked:
     def good(self) -> Index:
         return np.delete(np.arange(len(self.rows)), list(self.faults))
 
-    def lines(self, site: str, predicted: Floats, task: Task, reasons: bool) -> list[list[Any]]:
+    def lines(
+        self, site: str, predicted: predictions.Predicted, task: Task, reasons: bool
+    ) -> list[list[Any]]:
         """A line for each row, from what was `predicted` for the good ones."""
         good = iter(predictions.lines(site, self.rows.ids[self.good], predicted, task))
         blank = [None] * (len(predictions.header(task)) - 2)

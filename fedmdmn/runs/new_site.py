@@ -16,13 +16,13 @@ from fedmdmn.data.labels import encode, is_labelled, without_unknown
 from fedmdmn.data.reader import Inputs, Rows
 from fedmdmn.errors import Notice, UserError, listing
 from fedmdmn.forecast.labelled import Sample
+from fedmdmn.models.predictor import Predictor
 from fedmdmn.names import fold
 from fedmdmn.privacy.warnings import for_sharing
 from fedmdmn.runs.new_labels import label_stops, unknown_classes
 from fedmdmn.runs.new_rows import REASON, Checked, checked, passed
 from fedmdmn.runs.stored import Stored
 from fedmdmn.tasks.task import Task, task_of
-from fedmdmn.values import Floats
 
 _MENDED_BY_SCALING = ("other-units", "out-of-range", "no-scaling")
 
@@ -74,8 +74,11 @@ class NewSite:
         told = list(for_sharing(name, told)) if least > 1 else told
         return cls(name, rows, inputs, features, sample, told, given)
 
-    def table(self, predicted: Floats, task: Task) -> list[list[Any]]:
-        """`predictions.csv`, from what is `predicted` for `rows`. A bad row is left blank."""
+    def table(self, predictor: Predictor, task: Task) -> list[list[Any]]:
+        """`predictions.csv`. A bad row is left blank."""
+        predicted = predictions.Predicted.by(
+            predictor, task, self.features, np.arange(len(self.rows))
+        )
         reasons = bool(self.given.faults)
         header = predictions.header(task) + [REASON] * reasons
         return [header, *self.given.lines(self.name, predicted, task, reasons)]

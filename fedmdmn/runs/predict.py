@@ -28,7 +28,6 @@ from fedmdmn.names import fold
 from fedmdmn.runs.new_rows import REASON, checked, passed
 from fedmdmn.runs.stored import Stored
 from fedmdmn.tasks.task import task_of
-from fedmdmn.values import Floats
 
 
 class Trained:
@@ -160,11 +159,15 @@ class Trained:
         lines = predictions.lines("", rows.ids, predicted, self._task)
         return pd.DataFrame(list(lines), columns=predictions.header(self._task))
 
-    def _outcomes(self, site: str | None, features: Features, index: Index) -> Floats:
+    def _outcomes(
+        self, site: str | None, features: Features, index: Index
+    ) -> predictions.Predicted:
         if not len(index):
-            return np.zeros(0)
+            return predictions.Predicted(np.zeros(0))
         features = self._network.through_stem(features)
-        return self._task.decode(self._model.at(site, self._network).outputs(features, index))
+        return predictions.Predicted.by(
+            self._model.at(site, self._network), self._task, features, index
+        )
 
     def _predicted(
         self, new: list[tuple[str | None, Rows]], site: str | None, accept: Collection[str]

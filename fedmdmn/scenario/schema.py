@@ -101,7 +101,7 @@ class Scenario(Settings):
     targets: Names = Field(min_length=1)
     sites: Names = ()
     exclude: Names = ()
-    method: str = "mdmn"
+    method: str = "auto"
     options: dict[str, dict[str, Any]] = Field(default_factory=dict)
     positive: Name | None = None
     threshold: float | None = Field(default=None, gt=0, lt=1)

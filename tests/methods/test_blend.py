@@ -84,6 +84,14 @@ def test_a_small_wide_source_tells_one_direction_for_each_five_patients(tmp_path
     assert ranks == [12]
 
 
+def test_novelty_finds_a_class_that_no_source_has(tmp_path):
+    data = speakers(classes=5, width=30, shift=0.5)
+    data |= {site: tuple(part[data[site][1] < 4] for part in data[site]) for site in "abc"}
+    heads(data | {"t": (data["t"][0], None)}, tmp_path)
+    novelty, new = pd.read_csv(tmp_path / "predictions.csv").novelty, data["t"][1] == 4
+    assert novelty[new].min() > novelty[~new].quantile(0.9)
+
+
 def test_a_blend_is_one_model_however_it_is_taken_away(tmp_path):
     runtime = pytest.importorskip("onnxruntime")
     data = speakers()
@@ -102,5 +110,6 @@ def test_a_blend_is_one_model_however_it_is_taken_away(tmp_path):
         runtime.InferenceSession(file).run(None, {"rows": x[:7]})[0],
     ):
         assert np.allclose(found, written.filter(like="p_")[:7], atol=1e-4)
+    assert np.allclose(model.predict(x[:7]).novelty, written.novelty[:7], atol=1e-4)
     stored = store.read(tmp_path / "run/model.safetensors")[0]
     assert all(len(x) not in tensor.shape for tensor in (stored.shared | stored.own["t"]).values())

@@ -76,5 +76,5 @@ def test_a_plug_in_method_reader_and_encoder_train_and_predict(tmp_path):
     last = json.loads((tmp_path / "run/metrics.jsonl").read_text().splitlines()[-1])
     assert (last["visits"], last["present"]) == (5, 3)
     predicted = fedmdmn.predict(tmp_path / "run", tmp_path)
-    assert list(predicted.columns) == ["site", "id", "prediction", "p_0", "p_1"]
+    assert list(predicted.columns) == ["site", "id", "prediction", "p_0", "p_1", "novelty"]
     assert (predicted["prediction"].astype(int) == predicted["id"] % 2).mean() > 0.95

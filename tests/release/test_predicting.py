@@ -17,6 +17,7 @@ KINDS = ("table", "counts", "image", "signal")
 def test_a_stored_run_predicts_the_recorded_values(kind):
     found = fedmdmn.predict(STORED / kind, next((STORED / kind).glob("t.*")))
     recorded = pd.read_csv(STORED / kind / "predictions.csv")
+    found = found.drop(columns="novelty", errors="ignore")
     assert list(found.columns) == list(recorded.columns)
     assert recorded.iloc[:, -1].std() > 1e-3
     assert np.allclose(found.iloc[:, -1], recorded.iloc[:, -1], atol=1e-4)

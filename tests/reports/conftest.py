@@ -23,7 +23,7 @@ def awkward_names():
 def trained(tmp_path_factory):
     """A finished run on four generated hospitals, with its report."""
     folder = tmp_path_factory.mktemp("report") / "run"
-    overrides = {"data.sites": 4, "data.clusters": 2, "rounds": 4}
+    overrides = {"data.sites": 4, "data.clusters": 2, "method": "mdmn", "rounds": 4}
     fedmdmn.run("hospitals", folder, overrides=overrides, engine="local")
     return folder
 

@@ -14,7 +14,7 @@ def run(folder, y, keys, report=False):
         np.savez(data / f"{site}.npz", x=rows, y=labels)
     task = "regression" if y[0].dtype.kind == "f" else "classification"
     scenario = {"data": {"kind": "arrays", "path": str(data), "task": task}, "targets": ["b"]}
-    scenario |= {"rounds": 2, "train": {"validation": 0}, **keys}
+    scenario |= {"method": "mdmn", "rounds": 2, "train": {"validation": 0}, **keys}
     return fedmdmn.run(scenario, folder / "run", engine="local", report=report)
 
 

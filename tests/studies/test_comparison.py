@@ -246,7 +246,9 @@ def test_site_names_stay_text_in_folders_and_tables(tmp_path, monkeypatch):
         rows = [[names[i % 2], i % 7 + 0.5, "pq"[i % 3 > 0]] for i in range(60)]
         csv.writer(file).writerows([["site", "v", "y"], *rows])
     data = {"kind": "table", "path": "t.csv", "site": "site", "label": "y"}
-    (tmp_path / "s.yaml").write_text(json.dumps({"data": data, "targets": names[:1], "rounds": 1}))
+    (tmp_path / "s.yaml").write_text(
+        json.dumps({"data": data, "targets": names[:1], "method": "mdmn", "rounds": 1})
+    )
     monkeypatch.chdir(tmp_path)
     options = ["--methods", "fedavg", "--seeds", "1", "--engine", "local"]
     ran = CliRunner().invoke(

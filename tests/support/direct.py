@@ -21,6 +21,7 @@ class Direct:
     def __init__(self, data, build, **keys):
         targets = [name for name, (_, y) in data.items() if y is None]
         keys["model"] = {"view": "plain"} | keys.get("model", {})
+        keys.setdefault("method", "mdmn")
         inputs = Inputs(modality="vector", shape=next(iter(data.values()))[0].shape[1:])
         self.plan = Plan(
             scenario=with_defaults(Scenario(data={}, targets=targets, **keys), inputs, [1], 2),

@@ -51,7 +51,7 @@ def change(file, **edits):
 
 def scenario(data, **keys):
     small = {"rounds": 3, "model": {"width": 8}, "train": {"local_steps": 2, "batch_size": 8}}
-    return {"data": data, "targets": ["t"], "device": "cpu", **small, **keys}
+    return {"data": data, "targets": ["t"], "method": "mdmn", "device": "cpu", **small, **keys}
 
 
 def saved(keys, path):
