@@ -90,7 +90,7 @@ class Bench:
         """The target's scores in points, and the sources' own."""
         with federation(resolve(self.scenario(frame), keys)) as sites:
             sites.enrol().refuse_stops()
-            scores = sites.score(sites.fit(), [self.table.target])[self.table.target]
+            scores = sites.fit().score([self.table.target])[self.table.target]
         if "mae" in scores:
             return {"mae": 100 * np.log(scores["mae"])}
         rate = (frame.y[frame.site == self.table.target] == "well").mean()

@@ -14,8 +14,11 @@ from fedmdmn.tasks.classes import class_numbers, classes_of
 from fedmdmn.values import Floats
 
 _FALSE_ALARM = 0.005
-"""The chance of naming any source where the columns say nothing of the label. Where they do, an
-honest source agrees with the others, and the chance is far smaller."""
+"""The chance that any honest source's gaps fall so far short of the others'."""
+_STRENGTH = 0.25
+"""How much honest sources differ in the length of their gaps, as a part of it."""
+_REVERSED = 1.645
+"""The standard errors by which a named source's gaps point the wrong way."""
 _BETWEEN = 0.15
 """In standard deviations: how much honest sources differ in the gap between two classes."""
 _MARKED = 3 * _BETWEEN
@@ -69,31 +72,33 @@ def _reversed(
 ) -> Iterator[tuple[int, Floats]]:
     """The sites whose `gaps` (sites, terms) mirror the others', and each term's part in that.
 
-    `noise` is the variance of a site's gaps, and `bound` the z-score below which one is named.
+    `noise` is the variance of a site's gaps, and `bound` the z-score of too great a shortfall.
     """
     weights, signs = 1 / (noise + _BETWEEN**2), np.ones(len(gaps))
+    error = np.sqrt(noise * overlap)
 
-    def others() -> Floats:
-        weighted = (signs * weights)[:, None] * gaps
-        return np.asarray((weighted.sum(axis=0) - weighted) / (weights.sum() - weights)[:, None])
-
-    def scores(usual: Floats) -> Floats:
-        length = np.linalg.norm(usual, axis=1) + 1e-12
-        return np.asarray((gaps * usual).sum(axis=1) / length / np.sqrt(noise * overlap))
+    def compared() -> tuple[Floats, Floats, Floats]:
+        """For each site: the others' gaps, their length less noise, and its own along them."""
+        weighted, rest = (signs * weights)[:, None] * gaps, weights.sum() - weights
+        usual = (weighted.sum(axis=0) - weighted) / rest[:, None]
+        squares = (usual**2).sum(axis=1) + 1e-12
+        blur = ((weights**2 * noise).sum() - weights**2 * noise) / rest**2 * gaps.shape[1]
+        length = (squares - blur).clip(0) / np.sqrt(squares)
+        return usual, length, (gaps * usual).sum(axis=1) / np.sqrt(squares)
 
     for _ in gaps:  # turn the worst round first, so that it takes no honest site with it
-        agreement = signs * scores(others())
-        if agreement.min() >= bound:
+        agreement = signs * compared()[2] / error
+        if agreement.min() >= -_REVERSED:
             break
         signs[agreement.argmin()] *= -1
     if signs.sum() < 0 or (signs.sum() == 0 and signs[0] < 0):
         signs = -signs
-    usual = others()
-    along = scores(usual) * np.sqrt(noise * overlap)
+    usual, length, along = compared()
     # Noise lengthens a small site's gaps, in directions of its own.
-    length = np.sqrt(np.maximum((gaps**2).sum(axis=1) - noise * gaps.shape[1], along**2) + 1e-12)
-    cosines = along / length
-    if min(np.median(cosines[signs > 0]) / _ALIKE, np.median(along[signs > 0]) / _MARKED) < 1:
+    own = np.sqrt(np.maximum((gaps**2).sum(axis=1) - noise * gaps.shape[1], along**2) + 1e-12)
+    cosines, shortfall = along / own, (along - length) / np.hypot(error, _STRENGTH * length)
+    if np.median(cosines[signs > 0]) < _ALIKE:
         return
-    for i in np.flatnonzero((signs < 0) & (scores(usual) < bound) & (cosines < -_ALIKE)):
+    mirrored = (signs < 0) & (along < -_REVERSED * error) & (cosines < -_ALIKE)
+    for i in np.flatnonzero(mirrored & (shortfall < bound) & (length > _MARKED)):
         yield int(i), gaps[i] * usual[i]
