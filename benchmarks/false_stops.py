@@ -2,8 +2,8 @@
 
     python benchmarks/false_stops.py [real] [others] [generated]
 
-Each data set is checked with each of its sites as the target. Then 200 generated tables are checked,
-whose seeds had no say in any rule. The data folders must be under $FEDMDMN_DATA.
+Each data set is checked with each of its sites as the target. Then 200 generated tables are
+checked, whose seeds had no say in any rule. The data folders must be under $FEDMDMN_DATA.
 """
 
 import sys

@@ -42,6 +42,10 @@ STOPS = {
         "If these are one patient's rows, add   group: {key}   to data, or the scores will be too "
         "good.",
     ),
+    "shared-group": (
+        'Up to {share} of the values of "{subject}" at {sites} are at other sites too.',
+        "If they are the same people, keep each at one site, or the scores will be too good.",
+    ),
     "empty-column": (
         '"{subject}" has hardly any values at {sites}, and the model relies on it.',
         "Fill it in, or make a run with   drop: [{key}]   in data.",
@@ -74,7 +78,7 @@ STOPS = {
         "If it does, add   event: [0]   to data.",
     ),
     "batch-norm": (
-        'The mix of classes at "{subject}" is far from the usual one. Batch normalisation centres '
+        'The mix of "{subject}" at {sites} is far from the usual one. Batch normalisation centres '
         "each batch on its own site, which hides what sets the classes apart.",
         "Remove model.batch_norm, or use layer or group norm in your own encoder.",
     ),
@@ -231,11 +235,19 @@ def _in_a_scenario(entry: str) -> str:
     return f"add   accept: [{as_yaml(entry)}]"
 
 
+def _once(stops: Iterable[Stop]) -> list[Stop]:
+    """One for each entry and site."""
+    first: dict[object, Stop] = {}
+    for each in stops:
+        first.setdefault((each.entry or each.message, each.site), each)
+    return list(first.values())
+
+
 def refuse(stops: Iterable[Stop], accepting: Callable[[str], str] = _in_a_scenario) -> None:
     """Raise one error that lists all the stops, if there are any."""
     blocks = [
         f"{each.message}\nIf it is right, {accepting(each.entry)}" if each.entry else each.message
-        for each in dict.fromkeys(stops)
+        for each in _once(stops)
     ]
     if len(blocks) > 1:
         blocks.insert(0, f"{len(blocks)} things in the data would make the answer wrong.")

@@ -38,8 +38,8 @@ def checked(plan: Plan, counts: Mapping[str, Json]) -> tuple[Plan, list[Notice]]
         if findings.doubt:
             message = f'model.encoder: "{model.encoder}" {findings.doubt}'
             notices.append(Notice(None, "unsteady-encoder", message))
-    if normalised and plan.labels.classes:
-        notices += [stop("batch-norm", site, [site]) for site in _lopsided(counts)]
+    if normalised and plan.labels.classes and (odd := _lopsided(counts)):
+        notices.append(stop("batch-norm", str(plan.scenario.data.get("label") or "label"), odd))
     return plan, notices
 
 

@@ -96,9 +96,10 @@ def test_predictions_that_would_not_repeat_are_warned_of(tmp_path, name, message
 
 
 @pytest.mark.parametrize("model", [{"batch_norm": True}, own("batch norm")])
-def test_batch_norm_is_warned_of_where_a_site_has_one_class(tmp_path, model):
+def test_batch_norm_stops_where_a_site_has_one_class(tmp_path, model):
     keys = scenario(write_sites(tmp_path), model=model)
     assert not fedmdmn.check(keys)["warnings"]
     change(tmp_path / "a.npz", y=np.zeros_like)
     change(tmp_path / "b.npz", y=np.ones_like)
-    assert "batch-norm" in [warning["kind"] for warning in fedmdmn.check(keys)["warnings"]]
+    with pytest.raises(fedmdmn.UserError, match="batch-norm:label"):
+        fedmdmn.check(keys)

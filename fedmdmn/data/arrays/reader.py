@@ -10,12 +10,16 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from fedmdmn.checks import Finding, notices
 from fedmdmn.data import given
 from fedmdmn.data.arrays.npz import checked_rows, read_npz
+from fedmdmn.data.arrays.tails import agreed_bends, long_tails
 from fedmdmn.data.features import Dense, Features, Pixels
 from fedmdmn.data.given import Pair
 from fedmdmn.data.images.decode import decode
 from fedmdmn.data.images.files import from_anything
+from fedmdmn.data.long_tails import Bend
+from fedmdmn.data.outliers import CLIP
 from fedmdmn.data.reader import DataSpec, Input, Inputs, Reader, Rows, Scaling, SpecT, Summary
 from fedmdmn.errors import Notice, UserError
 from fedmdmn.moments import mean_and_scale, moments
@@ -25,6 +29,8 @@ from fedmdmn.values import Json
 
 FEWEST_TO_SCALE = 20
 """Rows that a new site needs before its own mean and spread stand in for a stored one."""
+_AS_A_TABLE = 256
+"""Vectors with more features than this are an encoder's, and are not looked at one by one."""
 _NPZ = "[!.]*.[nN][pP][zZ]"
 _MODALITY: dict[int, Literal["vector", "signal", "image"]] = {1: "vector", 2: "signal", 3: "image"}
 
@@ -82,14 +88,14 @@ class InMemoryReader(Reader[SpecT]):
             scaling: Json = {"sites": {site: _scaler([sums[site]]) for site in sums}}
         else:
             scaling = {"shared": _scaler([sums[site] for site in sources])}
-        notices = []
+        told = []
         if len(shape) == 2 and shape[0] >= max(32, 2 * shape[1]):
             message = (
                 f"each row is read as {shape[0]} channels of {shape[1]} samples. If time comes "
                 "first, give x.transpose(0, 2, 1)."
             )
-            notices.append(Notice(None, "time-first", message))
-        return Inputs(modality=_MODALITY[len(shape)], shape=shape, preprocessing=scaling), notices
+            told.append(Notice(None, "time-first", message))
+        return Inputs(modality=_MODALITY[len(shape)], shape=shape, preprocessing=scaling), told
 
     def transform(self, site: str | None, rows: Rows, inputs: Inputs) -> Features:
         image = inputs.modality == "image"
@@ -110,7 +116,10 @@ class InMemoryReader(Reader[SpecT]):
                     "of the run."
                 )
             scaler = _scaler([_moments(rows.x)])
-        return Dense(_standardise(rows.x, scaler))
+        x = _standardise(rows.x, scaler)
+        for column, (knee, mean, scale) in _bends(inputs).items():
+            x[:, column] = ((np.arcsinh(rows.x[:, column] / knee) - mean) / scale).clip(-CLIP, CLIP)
+        return Dense(x)
 
     def scaled_for(self, site: str, rows: Rows, inputs: Inputs) -> Inputs:
         if inputs.modality == "image" or rows.x.shape[1:] != inputs.shape:
@@ -124,7 +133,10 @@ class InMemoryReader(Reader[SpecT]):
         if scaler is None:
             return super().explain(inputs, site)
         pairs = enumerate(zip(scaler["mean"], scaler["scale"], strict=True))
-        return [Input(f"x{i}", None, mean, scale) for i, (mean, scale) in pairs]
+        explained = [Input(f"x{i}", None, mean, scale) for i, (mean, scale) in pairs]
+        for i, (knee, mean, scale) in _bends(inputs).items():
+            explained[i] = Input(f"x{i}", None, mean, scale, CLIP, knee)
+        return explained
 
 
 class ArraysSpec(DataSpec):
@@ -152,6 +164,24 @@ class ArraysReader(InMemoryReader[ArraysSpec]):
             return checked_rows(source.name, source.x, source.y, self.spec.task)
         return read_npz(source, self.spec.task)
 
+    def summarise(self, site: str, rows: Rows) -> Summary:
+        summary = super().summarise(site, rows)
+        narrow = rows.x.ndim == 2 and rows.x.shape[1] <= _AS_A_TABLE
+        if narrow and (tails := long_tails(rows)):
+            summary.sums["tails"] = tails
+        return summary
+
+    def agree(
+        self, summaries: Mapping[str, Summary], sources: Sequence[str]
+    ) -> tuple[Inputs, list[Notice]]:
+        inputs, told = super().agree(summaries, sources)
+        tails = [summaries[site].sums.get("tails", {}) for site in sources]
+        if self.spec.scaling == "site" or not (bends := agreed_bends(tails, self.accepted)):
+            return inputs, told
+        told += notices([Finding("long-tail", f"x{column}", mended=True) for column in bends])
+        steps = inputs.preprocessing | {"bends": {c: list(bend) for c, bend in bends.items()}}
+        return inputs.model_copy(update={"preprocessing": steps}), told
+
     @cached_property
     def _files(self) -> Mapping[str, Path | Pair]:
         if self.spec.path is None:
@@ -170,6 +200,12 @@ def npz_files(folder: Path) -> dict[str, Path]:
     if not files:
         raise UserError(f"{folder}: no .npz files here. Save one <site>.npz a site.")
     return files
+
+
+def _bends(inputs: Inputs) -> dict[int, Bend]:
+    return {
+        int(column): Bend(*own) for column, own in inputs.preprocessing.get("bends", {}).items()
+    }
 
 
 def _moments(x: NDArray[Any]) -> Json:

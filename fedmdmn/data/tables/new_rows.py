@@ -78,6 +78,8 @@ class _NewColumn:
         """The cells that are predicted from, but unlike the run's."""
         if self.plan.categories:
             return self.column.present() & (self.plan.slots(self.column) < 0)
+        if self.plan.kind == "date" and self.plan.usual and not self.plan.sites:
+            return np.abs(self.z) > 2 * self.plan.clip
         return np.abs(self.z) > (_WILD if self.plan.clip > _WILD else np.inf)
 
     @property
@@ -87,6 +89,8 @@ class _NewColumn:
             return (
                 f"a category that the run did not learn, which counts as missing. It knows {known}"
             )
+        if self.plan.kind == "date" and self.plan.clip < _WILD:
+            return "a date well outside the run's, which counts as the run's first or last"
         return f"a value over {_WILD} standard deviations from the run's mean"
 
     @cached_property
@@ -143,7 +147,8 @@ class _NewColumn:
             (centre, spread), here = self.usual.size, float(np.median(sizes))
             noise = 1.25 * spread / len(sizes) ** 0.5
             distance = abs(here - centre)
-            if distance >= beyond_doubt(spread) and distance - self.usual.reach >= 4 * noise:
+            far = distance >= max(beyond_doubt(spread), self.usual.reach + 4 * noise)
+            if far and (spread > 0.5 or np.median(values) * plan.shared[0] > 0):
                 doubt = float(np.hypot(3 * noise, max(self.usual.reach, spread / 2)))
                 multiple = Multiple(float(np.exp(here)), float(np.exp(centre)), doubt, True)
                 yield units_stop(plan.name, {where[0]: multiple}, ["the run's sites"], new=True)

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from fedmdmn.checks import Accepted, Finding, Stop, notices, refuse, stop
+from fedmdmn.data.long_tails import CLEAR_GAIN, bend_of
 from fedmdmn.data.outliers import CLIP, ENOUGH, SHARED, WELL_KNOWN
 from fedmdmn.data.reader import MAX_FEATURES, Inputs, Scaling
 from fedmdmn.data.tables import column_checks
@@ -15,7 +16,6 @@ from fedmdmn.data.tables.columns import Kind
 from fedmdmn.data.tables.labels import censoring_flag
 from fedmdmn.data.tables.plans import ColumnPlan
 from fedmdmn.data.tables.reconcile import Reconciled
-from fedmdmn.data.tables.signs import Logs, knee_of
 from fedmdmn.data.tables.spec import TableSpec
 from fedmdmn.data.tables.sums import TableSums
 from fedmdmn.data.tables.swaps import swapped
@@ -28,8 +28,6 @@ _DATE_REACH = 2
 """In a source's standard deviations: where its dates end. Evenly spread ones end at 1.73."""
 _HARDLY_ANY = 0.1
 """A target has hardly any of a column below this part of the share that the sources have."""
-_CLEAR_GAIN = 4
-"""The log likelihood ratio from which logarithms suit a column better."""
 _OUT_OF_SCALE = 20
 
 
@@ -121,8 +119,7 @@ def _about_sites(
             yield stop("repeated-id", name, few)
         else:
             yield Finding("repeated-id", name, mended=True)
-    if shared := [f"{sums.shared:,} at {site}" for site, sums in sites.items() if sums.shared]:
-        yield Finding("shared-group", str(layout.group), listing(shared, 4))
+    yield from _shared_groups({site: sums.shared for site, sums in sites.items()}, sources, layout)
     for site, sums in sites.items():
         if layout.site and sums.rows < SHARED:
             yield Finding("small-site", site, sums.first, site)
@@ -139,6 +136,15 @@ def _about_sites(
             columns=listing(f'"{columns[key].name}"' for key in swap.columns if key in columns),
             others=honest[0] if len(honest) == 1 else "the other sources",
         )
+
+
+def _shared_groups(shares: Mapping[str, float], sources: Sequence[str], layout: TableSpec) -> Found:
+    """Where each site numbers its patients from 1, the smallest shares all its numbers."""
+    seen = [site for site, share in shares.items() if site not in sources and share > 0.1]
+    if seen and max(shares.values()) < 0.9:
+        yield stop("shared-group", str(layout.group), seen, share=f"{shares[seen[0]]:.0%}")
+    elif sites := [site for site, share in shares.items() if share]:
+        yield Finding("shared-group", str(layout.group), f"at {listing(sites, 4)}")
 
 
 class _Planner:
@@ -189,6 +195,7 @@ class _Planner:
             outside = [abs(mean - plan.shared[0]) > plan.clip * plan.shared[1] for mean in means]
             if outside and all(outside) and self._mends("later-dates", "", column.targets):
                 return True
+        self.findings += [column.finding("date")] * (plan.kind == "date")
         usual, shares = column.share(column.sources), [column.share([t]) for t in column.targets]
         # By chance a small target may have none of a rare column, which then does little harm.
         gone = bool(shares) and max(shares) <= _HARDLY_ANY * usual and usual > 0.2
@@ -238,13 +245,12 @@ class _Planner:
             own_mean, own_scale = _mean_and_scale([sums])
             own[site] = own_mean, own_scale if sums["squares"][0] > 1e-18 * scale**2 else scale
         plan = ColumnPlan(name=column.name, kind=kind, shared=(mean, scale), sites=own)
+        self._read_codes(plan)
         if kind == "date" or column.years:
-            self.findings += [column.finding("date")] * (kind == "date")
             if not own and self._hold_dates(plan):
                 return plan
         else:
             self.findings += column_checks.numbers(column, per_site=bool(own))
-            self._read_codes(plan)
             if not own and self._bend(plan):
                 return plan
         wild = [*doubted, *(site for site, sums in column.filled.items() if sums.wild)]
@@ -283,21 +289,10 @@ class _Planner:
         column = self.column
         logs = [(sums.present, sums.logs) for sums in column.filled.values() if sums.logs]
         gain = sum(sums.gain_from_logs for sums in column.taught.values())
-        if gain < _CLEAR_GAIN or not logs or not self._mends("long-tail"):
+        if gain < CLEAR_GAIN or not logs or not self._mends("long-tail"):
             return False
-        rows, normal = np.array([n for n, _ in logs]), np.polynomial.hermite_e.hermegauss(15)
-        figures = np.array(
-            [[each.mean, each.spread, each.zeros, each.negatives] for _, each in logs]
-        )
-        pooled = dict(zip(Logs.model_fields, rows @ figures / rows.sum(), strict=True))
-        plan.knee = knee_of(Logs(**pooled))
-        # The scale is that of log-normal values; it need only be about right.
-        bent = np.arcsinh(np.exp(figures[:, :1] + figures[:, 1:2] * normal[0]) / plan.knee)
-        weights = (rows / rows.sum())[:, None] * normal[1] / normal[1].sum()
-        zeros, negatives = figures[:, 2:3], figures[:, 3:]
-        mean = float((weights * (1 - zeros - 2 * negatives) * bent).sum())
-        square = float((weights * (1 - zeros) * bent**2).sum())
-        plan.shared, plan.clip = (mean, max(square - mean**2, 1e-6) ** 0.5), CLIP
+        plan.knee, mean, scale = bend_of(logs)
+        plan.shared, plan.clip = (mean, scale), CLIP
         return True
 
 

@@ -1,15 +1,18 @@
 """All that a site tells the server about its table, once the gate has blanked it."""
 
+from math import ceil
 from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel, NonNegativeInt, PositiveInt
 
+from fedmdmn.data.label_sample import LabelSample
+from fedmdmn.data.long_tails import Logs, gain_from_logs, logs_of
 from fedmdmn.data.outliers import CLIP, SHARED, Codes, missing_codes, wild
 from fedmdmn.data.reader import Rows
 from fedmdmn.data.tables.columns import FEW, Column, Kind, Style
 from fedmdmn.data.tables.leaks import Evidence, LabelProbe
-from fedmdmn.data.tables.signs import Logs, Outcome, Trends, logs_of
+from fedmdmn.data.tables.trends import Trends, trends_of
 from fedmdmn.data.tables.words import NO_NUMBER, TRUTHS
 from fedmdmn.moments import moments
 from fedmdmn.names import fold
@@ -67,7 +70,8 @@ class TableSums(BaseModel):
     repeated: str | None = None
     few_owners: bool = False
     """Whether that column has only a few dozen values, with many rows each."""
-    shared: NonNegativeInt = 0
+    shared: float = 0
+    """The share of its groups that another site has too, rounded up to a tenth."""
     named_event: bool = False
     trends: Trends = Trends()
     unread: list[str] = []
@@ -79,7 +83,7 @@ def table_sums(rows: Rows, listed: set[str], unread: list[str]) -> TableSums:
     table, everyone = rows.x, np.ones(len(rows), bool)
     outcomes = () if rows.labels is None else rows.labels.reshape(len(rows), -1).T
     probes = [LabelProbe(outcome) for outcome in outcomes]
-    outcome = None if rows.labels is None else Outcome(rows.labels, rows.patients)
+    outcome = None if rows.labels is None else LabelSample(rows.labels, rows.patients)
     return TableSums(
         file=table.file,
         rows=len(rows),
@@ -90,15 +94,15 @@ def table_sums(rows: Rows, listed: set[str], unread: list[str]) -> TableSums:
         repeated=table.repeated,
         few_owners=bool(table.repeated)
         and rows.patients.count(everyone) < min(_DOZENS, len(rows) / 2),
-        shared=table.shared and max(table.shared, rows.least),
+        shared=ceil(10 * table.shared / rows.patients.count(everyone)) / 10,
         named_event=table.named_event,
-        trends=outcome.trends(table.columns) if outcome else Trends(),
+        trends=trends_of(outcome, table.columns) if outcome else Trends(),
         unread=unread,
     )
 
 
 def _sums(
-    key: str, rows: Rows, listed: bool, probes: list[LabelProbe], outcome: Outcome | None
+    key: str, rows: Rows, listed: bool, probes: list[LabelProbe], outcome: LabelSample | None
 ) -> ColumnSums:
     column: Column = rows.x.columns[key]
     at = np.flatnonzero(column.present())
@@ -126,7 +130,7 @@ def _sums(
 
 
 def _add_numbers(
-    sums: ColumnSums, column: Column, everyone: Patients, outcome: Outcome | None
+    sums: ColumnSums, column: Column, everyone: Patients, outcome: LabelSample | None
 ) -> None:
     values, patients = column.values[column.present()], everyone.of(column.present())
     codes = missing_codes(values) if column.kind == "number" else Codes([], [])
@@ -157,7 +161,7 @@ def _add_numbers(
     if outcome and sums.logs:
         reach = abs(values[~far].mean()) + CLIP * values[~far].std() if sums.wild else np.inf
         known = np.where(np.isin(column.values, codes.clear), np.nan, column.values)
-        sums.gain_from_logs = outcome.gain_from_logs(known, sums.logs, reach)
+        sums.gain_from_logs = gain_from_logs(known, sums.logs, outcome, reach)
 
 
 def _place(rows: Rows, row: int) -> str:

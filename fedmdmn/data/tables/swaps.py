@@ -8,7 +8,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from fedmdmn.data.tables.signs import Trends
+from fedmdmn.data.tables.trends import Trends
 from fedmdmn.names import fold
 from fedmdmn.tasks.classes import class_numbers, classes_of
 from fedmdmn.values import Floats

@@ -47,4 +47,4 @@ def test_repeat_visits_with_no_group_are_warned_of(load, keys):
 def test_a_patient_at_two_sites_is_warned_of(load):
     frame = visits()
     frame.loc[1, "patient"] = "P0"
-    assert "1 at bern, 1 at zurich" in load(frame, group="patient").messages["shared-group"]
+    assert "at bern, zurich" in load(frame, group="patient").messages["shared-group"]
