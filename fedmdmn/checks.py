@@ -70,7 +70,7 @@ STOPS = {
         "Label a random sample of the rows, whatever their outcome, and as the run's were.",
     ),
     "numeric-classes": (
-        '"{subject}" has {count} classes, all numbers.',
+        '"{subject}" has many classes, all numbers.',
         "If it is a quantity, add   task: regression   to data.",
     ),
     "censoring-flag": (
@@ -85,8 +85,8 @@ STOPS = {
 }
 """By kind, what is wrong and how to mend it."""
 
-STOPPING = frozenset({"dark-images", "mixed-units"})
-"""The notices of other readers that are stops. Their subject is the site, or else `all`."""
+STOPPING = frozenset({"dark-images", "mixed-units", "target-labels"})
+"""The stops that are worded where they are found. Their subject is the site, or else `all`."""
 
 MENDS = {
     "missing-code": "A code for no value is read as missing in {}.",

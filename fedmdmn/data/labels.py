@@ -14,8 +14,9 @@ from fedmdmn.tasks import TaskName, task_class
 from fedmdmn.tasks.task import Labels, task_of
 from fedmdmn.values import Ints, Json
 
-Warnings = dict[Literal["unknown-class"], str]
+Warnings = dict[Literal["unknown-class", "target-labels"], str]
 """What a site has to say about its labels, by kind."""
+_MANY = 10
 
 
 def is_labelled(rows: Rows, task: TaskName) -> NDArray[np.bool_]:
@@ -85,14 +86,38 @@ def without_unknown(rows: Rows, labels: Labels) -> tuple[Rows, NDArray[np.bool_]
     """A target's rows less the labels that no source has, and which rows had one."""
     raw = as_classes(rows, labels)
     if raw is None or not (unknown := task_of(labels).unknown(raw)).any():
-        return rows, np.zeros(len(rows), bool), {}
+        return rows, np.zeros(len(rows), bool), _other_unit(rows, labels)
     first, count = int(unknown.argmax()), int(unknown.sum())
     warning = (
         f'{rows.where(first)}: no source trains on the class "{str(raw[first])[:40]}". Such rows '
         f"({count:,} here) count as wrong in the accuracy, and are left out of the other "
         f"scores. If it is another way to write a class, mend it: {listing(labels.classes)}."
     )
-    return replace(rows, labels=np.where(unknown, "", raw)), unknown, {"unknown-class": warning}
+    told: Warnings = {"unknown-class": warning}
+    if count >= _MANY and count > (raw != "").sum() / 10:
+        told["target-labels"] = (
+            f'{rows.where(first)}: "{str(raw[first])[:40]}" is none of the sources\' classes '
+            f"({listing(labels.classes)}), and the target has {count:,} such labels, so its scores "
+            "would be wrong.\nWrite them as the sources do, or empty them."
+        )
+    return replace(rows, labels=np.where(unknown, "", raw)), unknown, told
+
+
+def _other_unit(rows: Rows, labels: Labels) -> Warnings:
+    """Of a target's quantities, if they are many times the sources' or a small part of them."""
+    if labels.task != "regression" or rows.labels is None or labels.mean < labels.scale / 2:
+        return {}
+    known = rows.labels[~np.isnan(rows.labels)]
+    if len(known) < _MANY or (mean := float(known.mean())) <= 0:
+        return {}
+    spread = np.sqrt(np.log1p((labels.scale / labels.mean) ** 2))
+    if abs(np.log(mean / labels.mean)) < max(np.log(6), 3 * spread):
+        return {}
+    return {
+        "target-labels": f"{rows.where(0)}: the target's labels are about {mean:.3g}, and the "
+        f"sources' about {labels.mean:.3g}, so its scores would be wrong.\nIf they are in another "
+        "unit, multiply them with data.convert, or empty them."
+    }
 
 
 def encode(rows: Rows, labels: Labels) -> NDArray[Any]:

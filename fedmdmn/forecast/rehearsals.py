@@ -189,6 +189,7 @@ class Rehearser:
         federation, plan, key = self.federation, self.plan(candidate), _key(candidate, fold)
         roles = self.keys(candidate) | schedule_of(plan)
         roles |= {"sources": plan.sources, "targets": fold.posing, "lopsided": fold.lopsided}
+        roles["left_out"] = plan.inputs.preprocessing.get("left_out", ())
         fit = federation.begin(federation.enrol(**roles))
         with fit.held():
             separate = federation.together(

@@ -14,6 +14,8 @@ _MEANINGS = {
     "are misspelt, mend them.",
     "unknown-class": "some rows are of a class that no source trains on. They count as wrong in "
     "the accuracy, and are left out of the other scores.",
+    "target-labels": "many labels are of no class that the sources have, or in another unit, so "
+    "the scores would be wrong. Correct, convert or empty them.",
     "unknown-label": "a label that means no label, such as unknown, is read as none.",
     "unread-label": "some labels cannot be read, so their rows are not scored.",
     "wild-label": "a label that is a code such as 9999, or far from all others, is read as none.",

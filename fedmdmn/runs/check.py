@@ -3,14 +3,14 @@
 It starts no engine and, for the default method and encoder, does not import PyTorch.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fedmdmn.checks import Stop, refuse, say_mends
+from fedmdmn.checks import Accepted, Stop, refuse, say_mends
 from fedmdmn.clients import describing, site_data
 from fedmdmn.clients.row_cache import RowCache
 from fedmdmn.core.plan import Plan
@@ -25,6 +25,7 @@ from fedmdmn.protocol.replies import Description
 from fedmdmn.runs.resolve import Resolved
 from fedmdmn.scenario import Scenario
 from fedmdmn.server.attendance import enrol_those_present
+from fedmdmn.server.enrol import Enrolment
 from fedmdmn.values import Json
 
 
@@ -34,13 +35,12 @@ def described(resolved: Resolved) -> Json:
     reader.thorough = False
     rows = {s: site_data.read(reader, scenario, s, cache.rows(scenario, s)) for s in resolved.sites}
     sums = {site: describing.described(reader, scenario, site, own) for site, own in rows.items()}
-    enrolment = enrol_those_present(_refuse, scenario, sums)
+    enrolment = _enrolled(scenario, rows, sums)
     enrolment.refuse_stops()
     for site in enrolment.plan.sites:  # some mistakes show only in preprocessing
         own = rows[site]
         if site in scenario.targets:
-            own, _, unknown = without_unknown(own, enrolment.plan.labels)
-            enrolment.notices.extend(Notice(site, *told) for told in unknown.items())
+            own = without_unknown(own, enrolment.plan.labels)[0]
         else:
             own = without_rare(own, reader.spec.task, describing.open_to_training(own))
         features = _preprocessed(reader, enrolment.plan, site, own)
@@ -49,6 +49,19 @@ def described(resolved: Resolved) -> Json:
     said = found["sites"]
     found["sites"] = {s: _as_held(reader, scenario, s, rows[s], said.get(s)) for s in rows}
     return found
+
+
+def _enrolled(
+    scenario: Scenario, rows: Mapping[str, Rows], sums: Mapping[str, Description]
+) -> Enrolment:
+    """With what the targets would say of their labels, once they had the plan."""
+    found = enrol_those_present(_refuse, scenario, sums)
+    stops, told = Accepted(scenario.accept).sort(
+        Notice(site, *each)
+        for site in found.plan.targets
+        for each in without_unknown(rows[site], found.plan.labels)[2].items()
+    )
+    return replace(found, stops=[*found.stops, *stops], notices=[*found.notices, *told])
 
 
 def _as_held(
@@ -78,16 +91,16 @@ def check_each(scenarios: Iterable[Resolved]) -> None:
     described: dict[tuple[str, bool, str], Description] = {}
     for resolved in scenarios:
         scenario = resolved.scenario.model_copy(update={"harm": (), "method": "fedavg"})
-        reader, sums = cache.reader(scenario), {}
+        reader, rows, sums = cache.reader(scenario), {}, {}
         reader.thorough = False
         for site in resolved.sites:
             key = site, site in scenario.targets, str((scenario.data, scenario.accept))
-            if key not in described:
-                rows = site_data.read(reader, scenario, site, cache.rows(scenario, site))
-                described[key] = describing.described(reader, scenario, site, rows)
+            if key not in described or site in scenario.targets:
+                rows[site] = site_data.read(reader, scenario, site, cache.rows(scenario, site))
+                described[key] = describing.described(reader, scenario, site, rows[site])
             sums[site] = described[key]
         with suppress(UserError):  # which fails that run alone, and the others go on
-            enrolment = enrol_those_present(_refuse, scenario, sums)
+            enrolment = _enrolled(scenario, rows, sums)
             stops = {stop.entry: stop for stop in enrolment.stops} | stops
             told += enrolment.notices
     refuse(stops.values())

@@ -10,7 +10,7 @@ from pathlib import Path
 from threading import Event
 
 from fedmdmn import predictions
-from fedmdmn.checks import say_mends
+from fedmdmn.checks import Accepted, refuse, say_mends
 from fedmdmn.clients.log import SENT, file_of
 from fedmdmn.clients.scoring import lines_of
 from fedmdmn.core.defaults import schedule_of
@@ -80,7 +80,7 @@ class Run:
     def complete(self) -> Json:
         self.job.training.clear()  # it is set if a worker was lost in the rounds
         federation, scenario = self.federation, self.job.scenario
-        if not (self.job.checked or checkpoint.LATEST in self.folder.names()):
+        if unchecked := not (self.job.checked or checkpoint.LATEST in self.folder.names()):
             (enrolment := federation.enrol()).refuse_stops()
             say_mends(enrolment.notices)
         journal = Journal(self.folder, federation, self.interval)
@@ -96,6 +96,8 @@ class Run:
                 fit.confirm(resume)
                 self._tidy()
                 return dict(json.loads((self.out / RESULT).read_bytes()))
+            if unchecked:  # a target can judge its labels only once it has the plan
+                refuse(Accepted(scenario.accept).sort(fit.server.notices)[0])
             if resume:
                 fit.restore(resume)
             federation.together(

@@ -118,10 +118,9 @@ def enrol(
     labels, doubts = task.agree(counts, inputs.modality == "vector")
     labels = with_decision(labels.model_copy(update=book), scenario.positive, scenario.threshold)
     of_sites = [notice for d in described.values() for notice in d.summary.notices]
-    withheld = {notice.site for notice in of_sites if notice.kind == "rare-label"}
     vectors = inputs.modality == "vector"
     notices = [*of_sites, *notices, *doubts]
-    notices += label_stops(counts, labels, reader.label_name, withheld, vectors)
+    notices += label_stops({s: described[s] for s in sources}, labels, reader.label_name, vectors)
     method.require(labels.task)
 
     plan = Plan(

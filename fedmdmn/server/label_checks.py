@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from difflib import SequenceMatcher
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import bdtr, expit, logit
 
 from fedmdmn.checks import Stop, as_yaml, stop
 from fedmdmn.data.outliers import ENOUGH
@@ -14,6 +14,7 @@ from fedmdmn.data.tables.codings import SURE, usual_coding
 from fedmdmn.data.units import Size, other_units, units_stop
 from fedmdmn.errors import listing
 from fedmdmn.names import fold
+from fedmdmn.protocol.replies import Description
 from fedmdmn.tasks.classes import class_numbers
 from fedmdmn.tasks.task import Labels
 from fedmdmn.values import Json
@@ -30,9 +31,13 @@ _MANY_NUMBERS = 20
 
 
 def label_stops(
-    sums: Mapping[str, Json], labels: Labels, name: str, withheld: set[str | None], vectors: bool
+    sources: Mapping[str, Description], labels: Labels, name: str, vectors: bool
 ) -> Iterator[Stop]:
-    """`name` is the label's. The sites in `withheld` have rare classes that they do not count."""
+    """`name` is the label's."""
+    sums = {site: own.labels or {} for site, own in sources.items()}
+    rare = [
+        s for s, own in sources.items() if any(n.kind == "rare-label" for n in own.summary.notices)
+    ]
     if labels.task == "regression":
         yield from _quantities(sums, name)
         return
@@ -43,8 +48,10 @@ def label_stops(
             for spelling, rows in own.items():
                 merged[site][labels.classes[numbers[fold(spelling)]]] += rows
         counts = merged
-        if vectors and _is_a_quantity(labels.classes):  # sets of images often number their classes
-            yield stop("numeric-classes", name, count=f"{len(labels.classes):,}")
+        lost = sum(sources[site].rows - sources[site].labelled for site in rare)
+        scattered = lost > sum(own.rows for own in sources.values()) / 4
+        if vectors and _is_a_quantity(labels.classes, scattered):  # pictures' classes are numbered
+            yield stop("numeric-classes", name)
             return
     odd = dict(_odd_classes(counts)) if labels.classes else {}
     for site, strange in odd.items():
@@ -59,12 +66,12 @@ def label_stops(
             label=as_yaml(name),
             odd=listing(map(as_yaml, strange), 4),
         )
-    for site in _of_one_class({s: own for s, own in counts.items() if s not in odd}):
-        if site not in withheld:
-            ((only, rows),) = counts[site].items()
-            what = {"censored": "no row has the event", "events": "every row has the event"}
-            told = f'all {rows:,} labels in "{name}" are "{only}"' if labels.classes else what[only]
-            yield stop("one-label", site, [site], what=told, others=_others(counts, site))
+    hidden = {site: (sources[site].least - 1) * (len(labels.shares) - 1) for site in rare}
+    for site in _of_one_class({s: own for s, own in counts.items() if s not in odd}, hidden):
+        (only,), almost = counts[site], "almost " * (site in rare)
+        what = {"censored": "no row has the event", "events": "every row has the event"}
+        told = f'every label in "{name}" is "{only}"' if labels.classes else what[only]
+        yield stop("one-label", site, [site], what=almost + told, others=_others(counts, site))
 
 
 def _quoted(classes: Mapping[str, int] | set[str]) -> str:
@@ -91,11 +98,15 @@ def _quantities(sums: Mapping[str, Json], name: str) -> Iterator[Stop]:
         yield units_stop(name, odd, [site for site in sizes if site not in odd])
 
 
-def _is_a_quantity(classes: tuple[str, ...]) -> bool:
-    """Many numbers that do not simply count the classes, as when `task` is forgotten."""
+def _is_a_quantity(classes: tuple[str, ...], scattered: bool) -> bool:
+    """Many numbers that do not simply count the classes, as when `task` is forgotten.
+
+    The gate hides most such classes, and then many labels are `scattered` over rare ones.
+    """
     numbers = all(re.fullmatch(r"[-+]?[\d.,]+(e[-+]?\d+)?", name) for name in classes)
     counted = set(classes) <= set(map(str, range(len(classes) + 1)))
-    return numbers and not counted and len(classes) > _MANY_NUMBERS
+    thinned = scattered and any(len(name) > 1 for name in classes)
+    return numbers and not counted and (thinned or len(classes) > _MANY_NUMBERS)
 
 
 def _odd_classes(counts: Counts) -> Iterator[tuple[str, list[str]]]:
@@ -139,8 +150,11 @@ def _misspelt(word: str, other: str) -> bool:
     return max(len(word), len(other)) - matched == 1 and (not changed or len(word) > 5)
 
 
-def _of_one_class(counts: Counts) -> Iterator[str]:
-    """The sources that lack all classes but one, where chance and their mix do not explain it."""
+def _of_one_class(counts: Counts, hidden: Mapping[str, int]) -> Iterator[str]:
+    """The sources that lack all classes but one, where chance and their mix do not explain it.
+
+    `hidden` is the most rows of other classes that the gate may have withheld at a site.
+    """
     mixed = [own for own in counts.values() if len(own) > 1]
     if 2 * len(mixed) < len(counts):  # as where each site is one patient, with one diagnosis
         return
@@ -154,5 +168,6 @@ def _of_one_class(counts: Counts) -> Iterator[str]:
         spread = max(_BETWEEN, odds.std(ddof=1) if len(odds) > 2 else 0)
         doubt = (spread**2 + (1 / (same + 0.5) + 1 / (sizes - same + 0.5)).mean()) / len(odds)
         shares = expit(odds.mean() + np.sqrt(spread**2 + doubt) * nodes)
-        if weights @ shares**rows / weights.sum() < _FALSE_ALARM / len(counts):
+        chances = bdtr(hidden.get(site, 0), rows + hidden.get(site, 0), 1 - shares)
+        if weights @ chances / weights.sum() < _FALSE_ALARM / len(counts):
             yield site

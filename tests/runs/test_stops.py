@@ -66,6 +66,8 @@ DIRT = {
     "categories:smokes": (spoilt("smokes", AT["t"], SEX.smokes.str[:3], SEX), {}),
     "one-label:b": (spoilt("died", AT["b"], "alive"), {}),
     "one-label:c": (spoilt("died", AT["c"], 0, AMOUNTS), REGRESSION),
+    "one-label:a": (spoilt("died", AT["a"] & (TABLE.index > 5), "alive"), {}),
+    "target-labels:t": (spoilt("died", AT["t"] & DEAD, "deceased"), {}),
     "swapped-labels:a": (spoilt("died", AT["a"], np.where(DEAD, "alive", "dead")), {}),
     "odd-class:b": (spoilt("died", AT["b"] & DEAD & (U < 0.1), "daed"), {}),
     "odd-class:c": (spoilt("died", AT["c"] & DEAD, "deceased"), {}),
@@ -112,6 +114,27 @@ def test_all_stops_come_at_once_from_every_command_and_nothing_is_trained(tmp_pa
     for verb in (fedmdmn.compare, fedmdmn.study):
         assert stop(verb, keys(), tmp_path / "many", data=frame, engine="local")[0] == message
     assert not list(tmp_path.rglob("*.safetensors"))
+
+
+def test_a_run_stops_for_a_targets_labels_in_another_unit(tmp_path):
+    frame = spoilt("died", AT["t"], AMOUNTS.died * 24, AMOUNTS)
+    assert stop(run, frame, tmp_path / "run", REGRESSION)[1] == ["target-labels:t"]
+    mend = {"convert": {"t": {"died": 1 / 24}}}
+    assert run(frame, tmp_path / "run", REGRESSION | mend)["targets"]["t"]["mae"] < 1
+
+
+def test_a_quantity_that_the_gate_thins_out_is_not_taken_for_classes():
+    days = np.random.default_rng(7).geometric(0.04, len(TABLE))
+    assert stop(check, TABLE.assign(died=days))[1][0] == "numeric-classes:died"
+
+
+def test_rehearsals_do_without_a_column_that_the_target_lacks_and_are_not_stopped(tmp_path):
+    marker = np.where(AT["t"], np.nan, 2 * DEAD + np.random.default_rng(8).normal(size=len(TABLE)))
+    frame = spoilt("weight", AT["b"], TABLE.weight * 10).assign(marker=marker)
+    more = {"forecast": True, "accept": ["other-units:weight"]}
+    found = run(frame, tmp_path / "a", **more)["rehearsals"]
+    assert len(found) >= 3
+    assert found == run(frame, tmp_path / "b", {"drop": ["marker"]}, **more)["rehearsals"]
 
 
 def test_the_mend_that_a_stop_prints_gives_the_clean_model(tmp_path):
