@@ -1,5 +1,6 @@
 """What a column of cells holds: numbers, dates or words."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -25,6 +26,7 @@ _BOUND = "^([<>]=?|[\u2264\u2265]) ?|\\+$"
 _LETTERED = r"^([a-z]\d+(\.\d+)?|\d+[a-z])$"
 _DEBIT = r"^(\([\d.,]+\)|[\d.,]+-)$"
 _CLOCK = r"^(\d\d:[0-5]\d|\d+:[0-5]\d:[0-5]\d|\d:[0-5]\d)$"
+_AGE = re.compile(r"(?<![a-z])age(?![a-z])", re.IGNORECASE)
 _AS_ISO = "Write dates as 2024-01-31, or list the column under data.drop"
 
 
@@ -201,15 +203,17 @@ class Parser:
         unit = run.unit if run and run.unit else unit
         sizes = np.array([*(factor(own, unit) for own in units), 1.0])
         bare = values[~marked & ~np.isnan(values)]
+        # An age with no unit is in years, so 6 mo among such ages is not 6.
+        like_bare = known[0] and (unit == "years" or not _AGE.search(self.sheet.names[key]))
         if run and (run.unit or known[0]):
-            sure = True
+            sure = bool(run.unit or like_bare)
         elif not len(bare):
             one_word = len(set(units)) == 1 and len(unit) > 1  # 12A is a bed
             sure = known[0] or (one_word and len(_distinct(values)) > FEW)
-        else:  # 6 mo among plain ages is not 6
+        else:
             own = values[marked & ~np.isnan(values)]
             many = len(own) >= len(bare) or len(_distinct(own)) > FEW
-            sure = known[0] and len(set(units)) == 1 and many and _alike(own, bare)
+            sure = like_bare and len(set(units)) == 1 and many and _alike(own, bare)
         if not sure:
             return replace(column, values=np.where(marked, np.nan, values))
         style = column.style.model_copy(update={"unit": unit})

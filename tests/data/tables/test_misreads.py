@@ -98,6 +98,12 @@ def test_a_number_that_could_be_misread_is_refused(cells, message):
         column(*cells)
 
 
+def test_months_among_childrens_plain_ages_are_refused(load):
+    ages = [f"{n % 23 + 1} mo" if n % 4 == 0 else n % 16 + 2 for n in range(90)]
+    with pytest.raises(UserError, match='"1 mo" in column "age" is not a number'):
+        load(patients().assign(age=ages))
+
+
 SECONDS = (days("2020-07-01") - days("1960-01-01")) * 86_400
 
 
