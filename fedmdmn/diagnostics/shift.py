@@ -15,9 +15,10 @@ from fedmdmn.data.reader import Input
 from fedmdmn.models.predictor import Predictor
 from fedmdmn.moments import mean_and_variance
 from fedmdmn.moments import moments as sums_of
+from fedmdmn.results.sites import ShiftedColumn
 from fedmdmn.seeds import thinned
 from fedmdmn.tasks.task import Task
-from fedmdmn.values import Floats, Json
+from fedmdmn.values import Floats
 
 SMALLEST = 0.25
 """In standard deviations: a common line between a balanced covariate and an unbalanced one."""
@@ -187,16 +188,18 @@ def effects(
     return [float(change.mean()) / min(before.shape[1], 2) for change in changes]
 
 
-def shifted(found: Sequence[Shift], effects_of: Callable[[list[Move]], list[float]]) -> list[Json]:
+def shifted(
+    found: Sequence[Shift], effects_of: Callable[[list[Move]], list[float]]
+) -> list[ShiftedColumn]:
     """A target's `shifted`, in order of effect."""
     effects = effects_of([shift.move for shift in found]) if found else []
     return [
-        {
-            "column": shift.column,
-            "difference": round(shift.difference, 3),
-            "missing": round(shift.missing, 4),
-            "effect": float(f"{effect:.4g}"),
-        }
+        ShiftedColumn(
+            column=shift.column,
+            difference=round(shift.difference, 3),
+            missing=round(shift.missing, 4),
+            effect=float(f"{effect:.4g}"),
+        )
         for shift, effect in sorted(zip(found, effects, strict=True), key=lambda pair: -pair[1])
     ]
 

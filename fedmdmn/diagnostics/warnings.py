@@ -1,10 +1,11 @@
 """Warnings about a finished model. Only the last needs a target's labels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from fedmdmn.core.plan import Plan
 from fedmdmn.diagnostics.distances import Distances
 from fedmdmn.errors import Notice
+from fedmdmn.results.sites import Target
 from fedmdmn.tasks.task import Task
 from fedmdmn.values import Json
 
@@ -30,7 +31,7 @@ def far_targets(plan: Plan, distances: Distances) -> Iterator[Notice]:
             )
 
 
-def worsening(plan: Plan, curve: list[Json], scores: Json) -> Iterator[Notice]:
+def worsening(plan: Plan, curve: list[Json], targets: Mapping[str, Target]) -> Iterator[Notice]:
     """Signs that adapting did harm: the sources' accuracy fell, or a target's classes merged."""
     points = [line["validation"] for line in curve if "validation" in line]
     if not plan.labels.classes or len(points) < 4:
@@ -47,7 +48,7 @@ def worsening(plan: Plan, curve: list[Json], scores: Json) -> Iterator[Notice]:
     for target in plan.targets:
         largest = [max(point[target]["predicted_shares"]) for point in points]
         # The curve sees every nth row, and in a sorted file those can all be of one class.
-        largest[-1] = max(scores[target]["predicted_shares"])
+        largest[-1] = max(targets[target].predicted_shares)
         if largest[-1] > max(0.9 if len(plan.labels.classes) > 2 else 0.99, min(largest) + 0.25):
             yield Notice(
                 target,
@@ -57,10 +58,10 @@ def worsening(plan: Plan, curve: list[Json], scores: Json) -> Iterator[Notice]:
             )
 
 
-def one_class(plan: Plan, target: str, entry: Json) -> Iterator[Notice]:
+def one_class(plan: Plan, target: str, entry: Target) -> Iterator[Notice]:
     """A target whose rows all get one class, which accuracy hides when the others are rare."""
-    shares = entry.get("predicted_shares") or [0]
-    if max(shares) >= 0.995 and entry["n"] >= ENOUGH_ROWS:
+    shares = entry.predicted_shares or [0]
+    if max(shares) >= 0.995 and entry.n >= ENOUGH_ROWS:
         other = ", or set threshold to the risk at which you would act" * (len(shares) == 2)
         yield Notice(
             target,
@@ -71,10 +72,10 @@ def one_class(plan: Plan, target: str, entry: Json) -> Iterator[Notice]:
         )
 
 
-def no_better_than_trivial(task: Task, target: str, entry: Json) -> Iterator[Notice]:
+def no_better_than_trivial(task: Task, target: str, entry: Target) -> Iterator[Notice]:
     lead = task.scores[0]
-    own, trivial = entry[lead.name], entry.get("trivial", {}).get(lead.name)
-    if own is not None and lead.sign * own <= lead.sign * trivial:
+    own, trivial = entry.scores[lead.name], entry.trivial.get(lead.name)
+    if own is not None and trivial is not None and lead.sign * own <= lead.sign * trivial:
         yield Notice(
             target,
             "no-better-than-trivial",

@@ -12,8 +12,8 @@ from fedmdmn.forecast import probes
 from fedmdmn.forecast.implied import spread_from
 from fedmdmn.forecast.replies import Expectation
 from fedmdmn.models.predictor import Model
+from fedmdmn.results.sites import ShiftedColumn
 from fedmdmn.server.fit import Fit
-from fedmdmn.values import Json
 
 
 def taught(fit: Fit) -> list[str]:
@@ -58,7 +58,7 @@ def _profiles(fit: Fit, sites: Collection[str]) -> dict[str, shift.Profile]:
     return found
 
 
-def shifted(fit: Fit) -> tuple[dict[str, list[Json]], shift.Profile | None]:
+def shifted(fit: Fit) -> tuple[dict[str, list[ShiftedColumn]], shift.Profile | None]:
     """Each target's shifted columns, and the sources' profile. Only vectors have columns."""
     plan, model = fit.plan, fit.model
     if plan.inputs.modality != "vector":
@@ -68,7 +68,7 @@ def shifted(fit: Fit) -> tuple[dict[str, list[Json]], shift.Profile | None]:
     sources = shift.pooled([profiles[site] for site in plan.sources], rows)
     inputs = open_reader(plan.scenario.data).explain(plan.inputs, None)
 
-    def at(target: str) -> list[Json]:
+    def at(target: str) -> list[ShiftedColumn]:
         def effects(moves: list[shift.Move]) -> list[float]:
             found = fit.read(probes.effects, [target], model, moves=moves)[target].effects
             if len(found) != len(moves):

@@ -18,8 +18,8 @@ from fedmdmn.methods.blend import APART, Blended, sits_on_rows
 from fedmdmn.methods.linear import Linear
 from fedmdmn.models.blend.module import members
 from fedmdmn.models.predictor import Model
+from fedmdmn.results.run import Chosen, Member
 from fedmdmn.scenario import Scenario, validate
-from fedmdmn.values import Json
 
 LINEAR = Candidate("linear")
 CLEAR_MISFIT = 8.0
@@ -37,19 +37,20 @@ class Choice:
     folds: list[Fold] = field(default_factory=list)
     """Those in which it has been rehearsed, so that the forecast needs no others."""
 
-    def entry(self) -> Json:
-        """A result's `chosen`."""
-        candidate = self.candidate
-        entry = {"method": candidate.method, "variant": candidate.words, "why": self.why}
-        return entry | candidate.data
+    def entry(self) -> Chosen | None:
+        """A result's `chosen`, if there was a choice."""
+        if not self.why:
+            return None
+        own = self.candidate
+        return Chosen(method=own.method, variant=own.words, why=self.why, **own.data)
 
 
-def blend_entry(model: Model, site: str | None, method: str, scaling: str) -> list[Json]:
+def blend_entry(model: Model, site: str | None, method: str, scaling: str) -> list[Member]:
     """A site's place in a result's `blend`. A model that is no blend is its one member."""
     found = [(method, scaling, 1.0)]
     if model.kind == BLEND:
         found = members(model.shared | model.own.get(site or "", {}))
-    return [{"member": name, "view": view, "weight": round(w, 6)} for name, view, w in found]
+    return [Member(member=name, view=view, weight=round(w, 6)) for name, view, w in found]
 
 
 def chosen(rehearser: Rehearser, method: str) -> Choice:

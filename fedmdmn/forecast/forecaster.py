@@ -1,6 +1,6 @@
 """A run's forecast: the rehearsals beside its fit, and what they say once it is trained."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fedmdmn.errors import Notice
 from fedmdmn.forecast import asking
@@ -10,19 +10,40 @@ from fedmdmn.forecast.rehearsals import Rehearsal, Rehearsed, Rehearser, anchor_
 from fedmdmn.forecast.track_record import TrackRecord, rehearsal_entry
 from fedmdmn.methods.blend import Blended
 from fedmdmn.models.predictor import Model
+from fedmdmn.results.run import (
+    Chosen,
+    Member,
+    RehearsalScores,
+    RunResult,
+)
+from fedmdmn.results.sites import Forecast, ShiftedColumn
 from fedmdmn.scenario import Scenario
 from fedmdmn.server.fit import Fit
-from fedmdmn.values import Json
 
 
-@dataclass(frozen=True)
+@dataclass
 class Findings:
+    """What `adapt` will need, and what the result gains. It gains no key for a None."""
+
     basis: TrackRecord
-    targets: dict[str, Json]
-    """What each target's entry in the result gains."""
-    result: Json
-    """What the result gains."""
     anchor: Model | None
+    shifted: dict[str, list[ShiftedColumn]]
+    forecasts: dict[str, dict[str, Forecast]] = field(default_factory=dict)
+    chosen: Chosen | None = None
+    blend: dict[str, list[Member]] | None = None
+    rehearsals: list[RehearsalScores] | None = None
+
+    def add_to(self, result: RunResult) -> None:
+        for target, columns in self.shifted.items():
+            result.targets[target].shifted = columns
+        for target, forecast in self.forecasts.items():
+            result.targets[target].forecast = forecast
+        if self.chosen:
+            result.method, result.chosen = Auto.name, self.chosen
+        if self.blend is not None:
+            result.blend = self.blend
+        if self.rehearsals is not None:
+            result.rehearsals = self.rehearsals
 
 
 class Forecaster:
@@ -79,15 +100,12 @@ class Forecaster:
             )
             fit.server.warn(Notice(None, "labels-unused", message))
         shifted, sources = asking.shifted(fit)
-        targets: dict[str, Json] = {target: {"shifted": shifted[target]} for target in plan.targets}
-        result: Json = (
-            {"method": self.method, "chosen": self.choice.entry()} if self.choice.why else {}
-        )
-        if self.method == Auto.name or model.kind == BLEND:
-            method, scaling = plan.scenario.method, plan.scenario.data.get("scaling", "shared")
-            result["blend"] = {t: blend_entry(model, t, method, scaling) for t in plan.targets}
         anchor = anchor_of(fit, self._separate) if self.wanted else None
         basis = TrackRecord(spread=asking.spread_of(fit, anchor or model), sources=sources)
+        found = Findings(basis, anchor, shifted, chosen=self.choice.entry())
+        if self.method == Auto.name or model.kind == BLEND:
+            method, scaling = plan.scenario.method, plan.scenario.data.get("scaling", "shared")
+            found.blend = {t: blend_entry(model, t, method, scaling) for t in plan.targets}
         if self.wanted:
             taught = asking.taught(fit)
             basis.rehearsals = [r for r in self._own.rehearsals if r.site in taught]
@@ -97,18 +115,17 @@ class Forecaster:
             )
             expected = asking.expectations(fit, model, anchor, basis.spread, posing=False)
             for target, own in expected.items():
-                targets[target]["forecast"] = basis.forecast(plan.task, own.n, own.implied)
+                found.forecasts[target] = basis.forecast(plan.task, own.n, own.implied)
         if self.wanted or self.choice.why:
-            result["rehearsals"] = self._entries(basis.rehearsals)
-        return Findings(basis, targets, result, anchor)
+            found.rehearsals = self._entries(basis.rehearsals)
+        return found
 
-    def _entries(self, used: list[Rehearsal]) -> list[Json]:
+    def _entries(self, used: list[Rehearsal]) -> list[RehearsalScores]:
         """Those behind the forecast, and then the rest."""
         task, choosing = self.enrolment.plan.task, self.choice.rehearsals
         every = [*used, *self._own.rehearsals, *choosing]
         return [
-            rehearsal_entry(task, each)
-            | {"in_forecast": each in used, "in_choice": each in choosing}
+            rehearsal_entry(task, each, in_forecast=each in used, in_choice=each in choosing)
             for number, each in enumerate(every)
             if each not in every[:number]
         ]

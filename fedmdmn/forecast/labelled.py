@@ -12,8 +12,9 @@ from fedmdmn.forecast.implied import Belief, Implied, implied
 from fedmdmn.forecast.ranges import Link, expected
 from fedmdmn.forecast.recalibration import Prior, Recalibration, recalibrated
 from fedmdmn.forecast.track_record import TrackRecord
+from fedmdmn.results.sites import Forecast
 from fedmdmn.tasks.task import Task
-from fedmdmn.values import Floats, Json
+from fedmdmn.values import Floats
 
 FEWEST_FOR_A_RANGE = 20
 """With fewer labels a score's error is too far from normal for them to bear out a range alone."""
@@ -44,7 +45,7 @@ def narrowed(
     final: Floats,
     after: Belief,
     sample: Sample,
-) -> Json:
+) -> dict[str, Forecast]:
     """The forecast for the `final` predictions, at a site whose labels are believed as `after`.
 
     The forecast from `blind`, which is for the predictions `before`, is the prior. Their score on

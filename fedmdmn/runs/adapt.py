@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -21,8 +21,18 @@ from fedmdmn.forecast.track_record import TrackRecord, rehearsal_entry
 from fedmdmn.methods import METHODS, method_class
 from fedmdmn.models import store
 from fedmdmn.models.predictor import BlendPredictor, Model, Predictor
+from fedmdmn.results.record import FORMAT
+from fedmdmn.results.run import (
+    AdaptedResult,
+    Origin,
+    RunResult,
+)
+from fedmdmn.results.sites import (
+    Recalibration,
+    ShiftedColumn,
+    Target,
+)
 from fedmdmn.runs.new_site import NewSite
-from fedmdmn.runs.results import FORMAT
 from fedmdmn.runs.run import ANCHOR, BASIS, RESULT
 from fedmdmn.runs.stored import Stored
 from fedmdmn.tasks.task import Task, task_of
@@ -41,7 +51,7 @@ class _Start:
     notices: list[Notice]
 
 
-def _saved(folder: Path) -> tuple[Json, TrackRecord]:
+def _saved(folder: Path) -> tuple[RunResult | None, TrackRecord]:
     """A deployed site's folder, and a run of the first release, have no basis."""
     try:
         result = json.loads((folder / RESULT).read_bytes()) if (folder / RESULT).exists() else {}
@@ -50,14 +60,16 @@ def _saved(folder: Path) -> tuple[Json, TrackRecord]:
             raise UserError(f"{folder / BASIS}: written by a newer fedmdmn. Upgrade to use it.")
         if "adapted" in result:
             raise UserError(f"{folder}: adapt wrote this folder. Name the run that it came from.")
-        return result, TrackRecord.model_validate(basis)
+        return RunResult(**result) if result else None, TrackRecord.model_validate(basis)
     except ValueError as error:
         raise UserError(f"{folder}: {RESULT} or {BASIS} is damaged. Restore it.") from error
 
 
-def _start(folder: Path, run: Stored, result: Json, basis: TrackRecord, site: NewSite) -> _Start:
+def _start(
+    folder: Path, run: Stored, result: RunResult | None, basis: TrackRecord, site: NewSite
+) -> _Start:
     """A target of the run keeps its model. Any other site gets an unadapted one if there is one."""
-    method = result.get("chosen", {}).get("method", run.scenario.method)
+    method = result.chosen.method if result and result.chosen else run.scenario.method
     model, notices = run.model, []
     anchor = store.read(folder / ANCHOR)[0] if (folder / ANCHOR).exists() else None
     if site.name not in run.scenario.targets:
@@ -70,7 +82,7 @@ def _start(folder: Path, run: Stored, result: Json, basis: TrackRecord, site: Ne
                 "than forecast. To adapt it to this site, make the site a target of a run."
             )
             notices.append(Notice(site.name, "adapted-elsewhere", message))
-    if site.name in result.get("sources", ()):
+    if result and site.name in result.sources:
         message = f'"{site.name}" was a source of the run, so the forecast may be too low.'
         notices.append(Notice(site.name, "was-a-source", message))
     # A blend's own heads are fitted afresh, since a file of the same name may hold other rows.
@@ -82,7 +94,7 @@ def _start(folder: Path, run: Stored, result: Json, basis: TrackRecord, site: Ne
 
 def _shifted(
     run: Stored, task: Task, site: NewSite, model: Model, basis: TrackRecord
-) -> list[Json]:
+) -> list[ShiftedColumn]:
     if basis.sources is None:
         return []
     reader, everything = run.reader, np.arange(len(site.rows))
@@ -99,7 +111,7 @@ def _shifted(
     )
 
 
-def _fitted(run: Stored, task: Task, site: NewSite, start: _Start) -> tuple[Model, Json]:
+def _fitted(run: Stored, task: Task, site: NewSite, start: _Start) -> tuple[Model, Target]:
     """The site's model, and its entry in the result."""
     basis, model, everything = start.basis, start.model, np.arange(len(site.rows))
 
@@ -113,17 +125,19 @@ def _fitted(run: Stored, task: Task, site: NewSite, start: _Start) -> tuple[Mode
     predictor = model.at(None, run.network)
     predicted = task.decode(predictor.outputs(site.features, everything))
     blind, sample = implied(task, believed, predicted), site.sample
+    entry = Target(n=len(site.rows), labels_used=len(sample.index) if sample else 0)
     if sample is None:
-        return model, {"labels_used": 0, "forecast": basis.forecast(task, len(predicted), blind)}
-    entry: Json = {"labels_used": len(sample.index)}
+        entry.forecast = basis.forecast(task, len(predicted), blind)
+        return model, entry
     if isinstance(predictor, BlendPredictor) and predictor.finds_means:
         tensors, outputs = teaching.own_means(predictor, site.features, sample)
         after, taught = (
             sample.recalibration(task, believed, prior).of(believed),
             task.decode(outputs),
         )
-        entry["forecast"] = narrowed(task, basis, blind, taught, taught, after, sample)
-        return Model(model.kind, tensors), entry | {"trained": "own-means"}
+        entry.forecast = narrowed(task, basis, blind, taught, taught, after, sample)
+        entry.trained = "own-means"
+        return Model(model.kind, tensors), entry
     if start.anchor:  # no rehearsal tells how much too sure self-training left the model
         prior = replace(prior, slope=1)
     change = sample.recalibration(task, belief := belief_of(predictor), prior)
@@ -131,11 +145,10 @@ def _fitted(run: Stored, task: Task, site: NewSite, start: _Start) -> tuple[Mode
     model = Model(model.kind, predictor.recalibrated(slope, change.offsets))
     predictor, recalibrated = model.at(None, run.network), task.decode(after.outputs)
     weights = teaching.last_layer(task, predictor, site.features, sample, belief.noise)
-    return Model(model.kind, model.shared | weights), entry | {
-        "trained": "last-layer" if weights else None,
-        "recalibration": {"slope": slope, "offsets": change.offsets.tolist()},
-        "forecast": narrowed(task, basis, blind, predicted, recalibrated, after, sample),
-    }
+    entry.trained = "last-layer" if weights else None
+    entry.recalibration = Recalibration(slope=slope, offsets=change.offsets.tolist())
+    entry.forecast = narrowed(task, basis, blind, predicted, recalibrated, after, sample)
+    return Model(model.kind, model.shared | weights), entry
 
 
 def adapt(
@@ -150,29 +163,30 @@ def adapt(
     start = _start(source, run, before, basis, site)
     model, entry = _fitted(run, task, site, start)
     outputs = model.at(None, run.network).outputs(site.features, np.arange(len(site.rows)))
-    entry |= task.label_free(outputs) | {"shifted": _shifted(run, task, site, model, basis)}
+    entry = entry.model_copy(update=task.label_free(outputs))
+    entry.shifted = _shifted(run, task, site, model, basis)
     notices = [*site.notices, *start.notices]
     if basis.sources is None and site.inputs.modality == "vector":
         message = "The run kept no sums of the sources' columns, so none can be compared."
         notices.append(Notice(site.name, "no-basis", message))
-    result = {
-        "format": FORMAT,
-        "version": version("fedmdmn"),
-        "method": start.method,
-        "adapted": {"run": str(source), "site": site.name},
-        "task": labels.task,
-        "classes": list(labels.classes),
+    result = AdaptedResult(
+        format=FORMAT,
+        version=version("fedmdmn"),
+        method=start.method,
+        adapted=Origin(run=str(source), site=site.name),
+        task=labels.task,
+        classes=list(labels.classes),
         **labels.decision,
-        "generated": before.get("generated", []),
-        "targets": {site.name: {"n": len(site.rows), **entry}},
-        "rehearsals": [
-            rehearsal_entry(task, each) | {"in_forecast": True, "in_choice": False}
+        generated=before.generated if before else [],
+        targets={site.name: entry},
+        rehearsals=[
+            rehearsal_entry(task, each, in_forecast=True, in_choice=False)
             for each in start.basis.rehearsals
         ],
-        "warnings": [asdict(notice) for notice in notices],
-    }
+        warnings=notices,
+    )
     if model.kind == "blend":
-        result["blend"] = {site.name: blend_entry(model, None, start.method, "shared")}
+        result.blend = {site.name: blend_entry(model, None, start.method, "shared")}
     scaling = {"scaling": "shared"} if site.inputs is not run.card.inputs else {}
     own = {"inputs": site.inputs, "default_site": None, "data": run.card.data | scaling}
     with folder.held():
@@ -181,5 +195,5 @@ def adapt(
         predictions.write_csv(
             folder.file("predictions.csv"), site.table(model.at(None, run.network), task)
         )
-        folder.write(RESULT, json.dumps(result, indent=1, ensure_ascii=False))
-    return result
+        folder.write(RESULT, result.text())
+    return result.plain()

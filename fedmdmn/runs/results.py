@@ -1,8 +1,9 @@
 """Turn a finished run into `result.json`."""
 
-from dataclasses import asdict
+from collections.abc import Mapping
 from importlib.metadata import version
 
+from pydantic import ValidationError
 from torch import Tensor
 
 from fedmdmn.core.plan import Plan
@@ -10,11 +11,14 @@ from fedmdmn.diagnostics.distances import Distances
 from fedmdmn.diagnostics.trained_weights import trained_weights
 from fedmdmn.diagnostics.warnings import far_targets, no_better_than_trivial, one_class, worsening
 from fedmdmn.privacy.counts import WITHHELD
+from fedmdmn.results.record import FORMAT, BySite
+from fedmdmn.results.run import (
+    RunResult,
+)
+from fedmdmn.results.sites import Bound, SiteScores, Target
 from fedmdmn.server.fit import Fit
 from fedmdmn.tasks.task import Task
 from fedmdmn.values import Json
-
-FORMAT = 1
 
 
 def _by_name(matrix: Tensor, sites: tuple[str, ...]) -> dict[str, dict[str, float]]:
@@ -24,74 +28,81 @@ def _by_name(matrix: Tensor, sites: tuple[str, ...]) -> dict[str, dict[str, floa
     }
 
 
-def _trained(fit: Fit) -> Json:
-    plan = fit.plan
-    kind, weights = trained_weights(fit.server.framework, fit.server.source_weights(), plan)
-    rows = ([round(weight, 6) for weight in row] for row in weights.tolist())
-    named = (dict(zip(plan.sources, row, strict=True)) for row in rows)
-    return {"trained_weights": dict(zip(plan.targets, named, strict=True)), "trained_by": kind}
+def bound_terms(
+    task: Task, weights: BySite, distances: BySite, sources: Mapping[str, SiteScores]
+) -> Bound:
+    errors = {s: e for s, own in sources.items() if (e := task.error(own.scores)) is not None}
 
-
-def bound_terms(task: Task, weights: Json, distances: Json, sources: Json) -> Json:
-    """The two terms of the paper's bound on a target's error that can be estimated."""
-    errors = {site: e for site, entry in sources.items() if (e := task.error(entry)) is not None}
-
-    def mean(values: Json) -> float | None:
+    def mean(values: BySite) -> float | None:
         total = sum(weights[site] for site in values)
         return sum(weights[site] * values[site] for site in values) / total if total else None
 
-    return {"source_error": mean(errors), "distance": mean({s: distances[s] for s in sources})}
+    return Bound(source_error=mean(errors), distance=mean({s: distances[s] for s in sources}))
 
 
-def sat_out(plan: Plan, rows: int) -> Json:
+def sat_out(plan: Plan, rows: int) -> Target:
     """The entry of a target with too few patients. `rows` is 0 if its predictions are elsewhere."""
     names = [score.name for score in plan.task.scores]
     why = dict.fromkeys(names, f"{WITHHELD}, since the site has too few patients.")
-    return {"n": rows, "scored": 0, **dict.fromkeys(names), "undefined": why, "sits_out": True}
+    entry = Target(n=rows, scored=0, undefined=why, sits_out=True)
+    return entry.model_copy(update=dict.fromkeys(names))
 
 
-def result_of(fit: Fit, scores: Json, curve: list[Json]) -> Json:
+def result_of(fit: Fit, scores: Mapping[str, Json], curve: list[Json]) -> RunResult:
+    """`scores` are the sites' replies, and `curve` the lines of `metrics.jsonl` that validate."""
     plan, server, method = fit.plan, fit.server, fit.method
     scenario, survey = plan.scenario, Distances.at(server)
     distances, weights = (_by_name(m, plan.sites) for m in (survey.values, survey.weights()))
-    sources = {site: scores[site] for site in plan.sources}
+    sources = {site: SiteScores(**scores[site]) for site in plan.sources}
+    targets = {site: Target(**scores[site]) for site in plan.targets}
     shares = server.source_weights().tolist()
     taught = {site: entry for site, entry in sources.items() if shares[plan.index[site]]}
+    kind, trained = trained_weights(server.framework, server.source_weights(), plan)
     notices = [*server.notices, *far_targets(plan, survey)]
     if method.adapts:
-        notices += worsening(plan, curve, scores)
-    for target in plan.targets:
-        notices += one_class(plan, target, scores[target])
-        notices += no_better_than_trivial(plan.task, target, scores[target])
-    return {
-        "format": FORMAT,
-        "version": version("fedmdmn"),
-        "method": scenario.method,
-        "reference": method.reference,
-        "seed": scenario.seed,
-        "rounds": fit.done,
-        "task": plan.labels.task,
-        "classes": list(plan.labels.classes),
+        notices += worsening(plan, curve, targets)
+    for target, entry in targets.items():
+        entry.bound = bound_terms(plan.task, weights[target], distances[target], taught)
+        notices += one_class(plan, target, entry)
+        notices += no_better_than_trivial(plan.task, target, entry)
+    result = RunResult(
+        format=FORMAT,
+        version=version("fedmdmn"),
+        method=scenario.method,
+        reference=method.reference,
+        seed=scenario.seed,
+        rounds=fit.done,
+        task=plan.labels.task,
+        classes=list(plan.labels.classes),
         **plan.labels.decision,
-        "sites": list(plan.sites),
-        "generated": fit.enrolment.generated,
-        "targets": {
-            t: scores[t] | {"bound": bound_terms(plan.task, weights[t], distances[t], taught)}
-            for t in plan.targets
+        sites=list(plan.sites),
+        generated=fit.enrolment.generated,
+        targets=targets,
+        sources=sources,
+        matching_weights=weights,
+        distances=distances,
+        distance_errors=_by_name(survey.errors, plan.sites),
+        noise_floors=_by_name(survey.floors, plan.sites),
+        trained_weights={
+            target: {site: round(w, 6) for site, w in zip(plan.sources, row, strict=True)}
+            for target, row in zip(plan.targets, trained.tolist(), strict=True)
         },
-        "sources": sources,
-        "matching_weights": weights,
-        "distances": distances,
-        "distance_errors": _by_name(survey.errors, plan.sites),
-        "noise_floors": _by_name(survey.floors, plan.sites),
-        **_trained(fit),
-        "source_weights": {site: round(shares[plan.index[site]], 6) for site in plan.sources},
-        **server.findings,
-        "warnings": [asdict(notice) for notice in notices],
-        "sent": {site: dict(server.channel.sent[site]) for site in plan.sites},
-        "exchanges": server.channel.exchanges + 1,  # the sites are yet to drop their checkpoints
-        "privacy": scenario.privacy.model_dump() | {"masks": bool(scenario.privacy.masks)},
-        "devices": sorted(fit.devices),
-        "precision": scenario.train.precision,
-        "stacked": scenario.train.stacked,
-    }
+        trained_by=kind,
+        source_weights={site: round(shares[plan.index[site]], 6) for site in plan.sources},
+        own_models=[site for site in plan.targets if site in fit.model.own],
+        warnings=notices,
+        sent={site: dict(server.channel.sent[site]) for site in plan.sites},
+        exchanges=server.channel.exchanges + 1,  # the sites are yet to drop their checkpoints
+        privacy=scenario.privacy.model_dump() | {"masks": bool(scenario.privacy.masks)},
+        devices=sorted(fit.devices),
+        precision=scenario.train.precision,
+        stacked=scenario.train.stacked,
+        seconds={},
+    )
+    try:
+        return RunResult(**server.findings | result.model_dump(exclude_unset=True))
+    except ValidationError as error:
+        key = error.errors()[0]["loc"][0]
+        raise server.mistake(
+            f'it records "{key}", which means something else in result.json. Rename it.'
+        ) from error

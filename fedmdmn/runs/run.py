@@ -188,7 +188,6 @@ class Run:
         for notice in self.job.notices:
             fit.server.warn(notice)
         scores = fit.score(plan.sites, keep=True)
-        scores |= {target: scores[target] | own for target, own in findings.targets.items()}
         card = plan.card().model_copy(update={"data": self.forecaster.choice.candidate.data})
         store.write(self.folder.file("model.safetensors"), model, card)
         if findings.anchor:
@@ -203,20 +202,20 @@ class Run:
             self.folder.write("embedding.npz", sample)
         with (out / "metrics.jsonl").open() as file:
             curve = [json.loads(line) for line in file if '"validation"' in line]
-        result = result_of(fit, scores, curve) | findings.result
-        result["targets"] = {
-            target: result["targets"].get(target) or sat_out(plan, predicted[target])
+        result = result_of(fit, scores, curve)
+        findings.add_to(result)
+        result.targets = {
+            target: result.targets.get(target) or sat_out(plan, predicted[target])
             for target in plan.scenario.targets
         }
-        result["own_models"] = [site for site in plan.targets if site in model.own]
-        result["seconds"] = {part: round(seconds, 3) for part, seconds in self.seconds.items()}
+        result.seconds = {part: round(seconds, 3) for part, seconds in self.seconds.items()}
         if self.job.jackknife:
-            result["jackknife"] = fit.jackknife()
+            result.jackknife = fit.jackknife()
         self._join_logs(fit.channel.sites)
-        self.folder.write(RESULT, json.dumps(result, indent=1, ensure_ascii=False))
+        self.folder.write(RESULT, result.text())
         fit.forget()
         self._tidy()
-        return result
+        return result.plain()
 
     def _tidy(self) -> None:
         self.folder.remove(checkpoint.PREVIOUS, SITES, UNDER_WAY)
