@@ -120,7 +120,8 @@ def enrol(
     of_sites = [notice for d in described.values() for notice in d.summary.notices]
     vectors = inputs.modality == "vector"
     notices = [*of_sites, *notices, *doubts]
-    notices += label_stops({s: described[s] for s in sources}, labels, reader.label_name, vectors)
+    in_one = {s: described[s].model_copy(update={"labels": counts[s]}) for s in sources}
+    notices += label_stops(in_one, labels, reader.label_name, vectors)
     method.require(labels.task)
 
     plan = Plan(

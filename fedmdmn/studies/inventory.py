@@ -11,6 +11,7 @@ import numpy as np
 from fedmdmn.clients import site_data
 from fedmdmn.clients.describing import open_to_training, sits_out
 from fedmdmn.data import open_reader
+from fedmdmn.data.class_codes import in_one_book, named_codes
 from fedmdmn.data.labels import count_labels, is_labelled, without_rare
 from fedmdmn.data.partition import own_split
 from fedmdmn.data.reader import Inputs
@@ -65,6 +66,7 @@ def take_inventory(resolved: Resolved) -> Inventory:
         for site, rows in taught.items()
         if rows.labels is not None and common[site].any()
     } or {s: count_labels(s, rows, task) for s, rows in sites.items() if s not in scenario.targets}
+    counts, _ = in_one_book(counts, {s: named_codes(sites[s], own) for s, own in counts.items()})
     labels, _ = task_class(task).agree(counts, vectors=False)
 
     digest = sha256(inputs.model_dump_json().encode())

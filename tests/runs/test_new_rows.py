@@ -151,6 +151,9 @@ def test_the_label_has_one_code_book_too(tmp_path):
     keys = {"data": DATA, "positive": "Ill"}
     worded = run(QUICK | keys, tmp_path / "worded", data=frame)["targets"]["t"]
     assert fedmdmn.load(tmp_path / "coded").classes == ["Ill", "Well"]
+    keys = {"methods": ["linear"], "seeds": 1, "engine": "local", "report": False}
+    compared = fedmdmn.compare(QUICK | {"data": data}, tmp_path / "compared", **keys)
+    assert compared["score"] == "auc"  # which leads only where there are two classes
     for score in ("n", "auc", "observed_expected"):
         assert coded[score] == pytest.approx(worded[score], abs=0.01)
 
