@@ -21,13 +21,17 @@ def open_to_training(rows: Rows) -> Mask:
 
 
 def sits_out(rows: Rows, task: TaskName, target: bool) -> bool:
-    """Whether the site has too few patients or, as a source, no label that enough of them have."""
+    """Whether the site has too few patients or, as a source, no label that enough of them have.
+
+    A source needs twice the least, as two classes do: a handful of gradients settle fewer.
+    """
     if rows.least == 1:
         return False
     among = open_to_training(rows)
     if target or not is_labelled(rows, task).any():
         return rows.patients.few(among)
-    return not is_labelled(without_rare(rows, task, among), task)[among].any()
+    taught = is_labelled(without_rare(rows, task, among), task) & among
+    return rows.patients.count(taught) < 2 * rows.least
 
 
 def described(

@@ -95,8 +95,6 @@ def _blanked(reader: Reader[Any], rows: Rows, among: Index) -> Rows:
 def _teaching(rows: Rows, task: TaskName, among: Index) -> tuple[Rows, Index]:
     """The rows without their rare labels, and those of `among` that then have one."""
     kept = without_rare(rows, task, _mask(rows, among))
-    if not is_labelled(kept, task)[among].any():
-        kept = rows
     return kept, among[is_labelled(kept, task)[among]]
 
 
@@ -183,6 +181,8 @@ def prepare(
     for harm in _harms(scenario, name):
         y, training = harm_labels(harm, y, training, plan.labels, scenario.seed)
 
+    whose: dict[str, Any] = {"unit": unit, "group": rows.group, "least": rows.least}
+
     def common(training: Index) -> tuple[str, Plan, Network, Features, Index]:
         features = features_of(reader, plan, name, _blanked(reader, rows, training), network)
         return name, plan, network, features, training
@@ -190,7 +190,7 @@ def prepare(
     if not target:
         parts = cut(rows, training, scenario.train.validation, seed, gap, y)
         training, validation = _set_aside(rows, training, parts, outcomes(rows, task), seed)
-        source = Source(*common(training), unit=unit, group=rows.group, y=y, validation=validation)
+        source = Source(*common(training), **whose, y=y, validation=validation)
         return source, Answers(rows, y, validation, validation, False)
 
     if not len(tests):
@@ -207,14 +207,12 @@ def prepare(
     answers = Answers(rows, y, scored, tested, not len(tests), unknown_rows, warnings, whole)
     if not oracle:
         known = dict(zip(given.tolist(), y[given].tolist(), strict=True))
-        return Site(*common(training), unit=unit, group=rows.group, handed_over=known), answers
+        return Site(*common(training), **whose, handed_over=known), answers
     training = _teaching(rows, task, training)[1]
     if not (len(training) and len(tests)):
         mend = " Add recordings of each class, or set data.split: time." if gap is None else ""
         raise UserError(f'method: oracle needs labelled rows at the target "{name}".{mend}')
-    return Source(
-        *common(training), unit=unit, group=rows.group, y=y, validation=tests[:0]
-    ), answers
+    return Source(*common(training), **whose, y=y, validation=tests[:0]), answers
 
 
 def _handed_over(y: NDArray[Any], labelled: Index, count: int, seed: int) -> Index:

@@ -1,15 +1,18 @@
 """A site as a method sees it: batches, its own network, and local steps."""
 
 from collections.abc import Callable, MutableMapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import ceil
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
+from fedmdmn.core import lone_units
 from fedmdmn.core.optimisers import Optimiser
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.state import SiteState
@@ -45,12 +48,28 @@ class Site:
     """A code for each row, which rows that are not independent share."""
     group: Index | None = field(default=None, kw_only=True)
     """A code for each row's patient; None if each row is one."""
+    least: int = field(default=1, kw_only=True)
+    """The fewest patients that anything it sends may describe."""
     handed_over: dict[int, int] = field(default_factory=dict, kw_only=True)
     """By row, the classes that the scenario asks a target to train on. They are never scored."""
 
     @property
     def patients(self) -> Patients:
-        return Patients(self.group, self.plan.scenario.privacy.min_count)
+        return Patients(self.group, self.least)
+
+    @cached_property
+    def headcount(self) -> int:
+        """The patients that it trains on."""
+        return self.patients.of(self.training).count(np.ones(len(self.training), bool))
+
+    @cached_property
+    def exposed(self) -> nn.Linear | None:
+        """The layer whose lone units it must put back, if any."""
+        return lone_units.exposed(self.network) if self.least > 1 else None
+
+    def enough(self, drawn: int) -> float:
+        """Of so many rows drawn at random, how many it takes to stand for `least` patients."""
+        return (self.least - 0.5) * max(1, drawn / self.headcount)
 
     @property
     def index(self) -> int:
@@ -115,12 +134,18 @@ class Site:
         mask = None if only is None else only[: len(flat.parameters)].to(device)
         total = torch.zeros((), device=device)
         self.network.train()
-        for _ in range(steps):
-            flat.gradient.zero_()
-            value = loss()
-            value.backward()
-            optimiser.step(flat.gradient, memory, mask)
-            total += value.detach()
+        layer = self.exposed if flat is self.network.flat else None
+        start = flat.parameters.clone() if layer else flat.parameters
+        with lone_units.counting(self.network) if layer else nullcontext([]) as seen:
+            for _ in range(steps):
+                flat.gradient.zero_()
+                value = loss()
+                value.backward()
+                optimiser.step(flat.gradient, memory, mask)
+                total += value.detach()
+        if layer and seen:
+            on, enough = torch.cat(seen).sum(dim=0), self.enough(sum(map(len, seen)))
+            lone_units.put_back(layer, on, enough, flat.parameters, start, memory)
         self.state[key] = memory
         return total / steps
 

@@ -31,8 +31,8 @@ def enrol_those_present(
     absent = {site: own.least for site, own in described.items() if own.sits_out}
     if present.keys() <= set(scenario.targets):
         raise NothingToLearn(
-            f"data: no source has {max(absent.values(), default=1)} patients with one label, so "
-            f"all sit out: {listing(absent)}. If the label is a quantity, set data.task to "
+            "data: every source has too few patients, or too few with the same label, and sits "
+            f"out: {listing(absent)}. If the label is a quantity, set data.task to "
             "regression. If the data is public, set privacy.min_count to 1."
         )
     notices = [_sits_out(site, least, site in scenario.targets) for site, least in absent.items()]
@@ -52,9 +52,7 @@ def enrol_those_present(
 
 
 def _sits_out(site: str, least: int, target: bool) -> Notice:
+    what = f"{2 * least} patients with a label that {least} or more share"
     if target:
-        what = "patients. It gets its predictions, but no scores and no forecast"
-    else:
-        what = "patients, or no label that so many have"
-    message = f'"{site}" sits out, since it has fewer than {least} {what}.'
-    return Notice(site, "sits-out", message)
+        what = f"{least} patients. It gets its predictions, but no scores and no forecast"
+    return Notice(site, "sits-out", f'"{site}" sits out, since it has fewer than {what}.')

@@ -23,6 +23,12 @@ from fedmdmn.training.secant import coarse
 
 FEWEST_A_TERM = 2
 """Patients. Two Hessians settle as many rows as there are terms."""
+GRAIN, SMALL_GROUP = 2**-6, 4
+"""Exact gradients at enough points are equations for a small group's values.
+
+So they are rounded to `GRAIN` (a patient adds about 0.5) where an input sets apart fewer patients
+than `SMALL_GROUP` times `min_count`. Squared error's are linear, and so say nothing new.
+"""
 _BLOCK_VALUES = 2**24
 _MISFIT = Total("losses", (), torch.float64)
 _GRADIENT = Total("summed gradients", ("free", "terms"), torch.float64)
@@ -46,6 +52,7 @@ class Likelihood(Part):
         self.shape = (outputs - self.fixed, self.inputs + 1)
         self.sizes |= {"free": self.shape[0], "terms": self.shape[1], "inputs": self.inputs}
         self._held: list[Tensor] = []
+        self._small_group: bool | None = None
 
     def whole(self, free: Tensor) -> Tensor:
         """With a leading row of zeros for an output that is held at zero."""
@@ -132,7 +139,7 @@ class Likelihood(Part):
         """That of few rows would be the rows themselves, so a small site sends a coarse one."""
         x, outputs = self._exactly(site, inbox)
         hessian = self._curvature(site, x, outputs)
-        small = self.plan.gated and site.units(site.training).max() + 1 < FEWEST_A_TERM * x.shape[1]
+        small = site.least > 1 and site.headcount < FEWEST_A_TERM * x.shape[1]
         hessian, rows = (coarse(hessian), len(x)) if small else (hessian, 0)
         own = {"hessian": hessian, "own_hessian": hessian[..., -1]}
         own["coarse_rows"] = torch.tensor(rows, dtype=torch.float64)
@@ -158,7 +165,16 @@ class Likelihood(Part):
     def _slope(self, site: Site, x: Tensor, outputs: Tensor) -> Payload:
         misfit, pull = self._misfit(site, site.training, outputs)
         gradient = pull.T[self.fixed :] @ x
+        if site.least > 1 and not self.plan.task.has_noise and self._has_small_group(site, x):
+            gradient = (gradient / GRAIN).round() * GRAIN
         return {"misfit": misfit, "gradient": gradient, "own_gradient": gradient[:, -1]}
+
+    def _has_small_group(self, site: Site, x: Tensor) -> bool:
+        if self._small_group is None:
+            usual = torch.maximum(*((x == end).sum(dim=0) for end in x.aminmax(dim=0)))
+            apart = (len(x) - usual[usual < len(x)]) * site.headcount / len(x)
+            self._small_group = bool((apart < SMALL_GROUP * site.least).any())
+        return self._small_group
 
     def _curvature(self, site: Site, x: Tensor, outputs: Tensor) -> Tensor:
         assert isinstance(site, Source)

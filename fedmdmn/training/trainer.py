@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fedmdmn.core import lone_units
 from fedmdmn.core.exchange import Payload
 from fedmdmn.core.optimisers import Optimiser
 from fedmdmn.core.site import Site, Source
@@ -119,16 +120,22 @@ def descend_stacked(
     y = joined(labels).split(size, along) if sources else ()
     share = torch.as_tensor(objective.labelled, device=network.device)[..., None, None]
 
-    memory, seen = joined(kept), []
+    memory, seen, features = joined(kept), [], []
     for step, rows in enumerate(x.split(size, along)):
         outputs, z = layers.forward(rows)
         seen.append(outputs)
+        features.append(z)
         d_outputs = _loss_slope(task, outputs, y[step]).mul_(share) if y else 0 * outputs
         gradient = layers.backward(d_outputs, _slope(term, z) if term else None)
         if objective.proximal:
             gradient.add_(values - start, alpha=objective.proximal)
         optimiser.step(gradient, memory)
 
+    if layer := first.exposed:
+        on = torch.cat(features, dim=along).sign_().sum(dim=along)
+        each = (part.view(len(sites), -1) for part in (on, values, memory))
+        for site, units, own, remembered in zip(sites, *each, strict=True):
+            lone_units.put_back(layer, units, site.enough(steps * size), own, start, remembered)
     losses = torch.zeros(len(sites))
     if y:
         batches = (torch.stack(part).flatten(0, along) for part in (seen, y))

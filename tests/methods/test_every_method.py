@@ -63,7 +63,8 @@ def test_all_state_is_in_the_context_and_the_checkpoint(tmp_path, method):
     varying = dict.fromkeys(("folder", "seconds", "sent", "exchanges"))
     assert resumed | varying == whole | varying
 
-    deploy(tmp_path, keys | {"sites": ["a", "b", "t"]}, nodes_of(tmp_path, "abt", keys["allow"]))
+    nodes = nodes_of(tmp_path, "abt", [*keys["allow"], "site-models"])
+    deploy(tmp_path, keys | {"sites": ["a", "b", "t"]}, nodes)
     deployed, simulated = outputs(tmp_path / "run"), outputs(tmp_path / "whole")
     assert deployed | {"predictions.csv": ""} == simulated | {"predictions.csv": ""}
     assert (tmp_path / "t/7/predictions.csv").read_bytes() == simulated["predictions.csv"]
