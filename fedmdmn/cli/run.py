@@ -130,4 +130,5 @@ def show_result(saved: Json) -> None:
     if result.matching_weights:
         _show_weights(result)
     show_warnings(result.warnings)
-    out.print(f"Saved in {saved['folder']}: open report.html, or graph.png.", soft_wrap=True)
+    graph = ", or graph.png" * bool(result.matching_weights)
+    out.print(f"Saved in {saved['folder']}: open report.html{graph}.", soft_wrap=True)

@@ -15,6 +15,7 @@ from fedmdmn import predictions
 from fedmdmn.clients.app import SiteApp, answer_all
 from fedmdmn.clients.log import SENT, Log
 from fedmdmn.clients.node import Node
+from fedmdmn.clients.peers import pin, secret_in
 from fedmdmn.clients.row_cache import RowCache
 from fedmdmn.clients.saving import to_bytes
 from fedmdmn.clients.site_fit import SiteFit
@@ -26,13 +27,17 @@ from fedmdmn.methods import method_class
 from fedmdmn.models import store
 from fedmdmn.models.predictor import Model
 from fedmdmn.names import fold
+from fedmdmn.privacy.budget import Budget
+from fedmdmn.privacy.masks import Keyring, Offer
 from fedmdmn.protocol.transport import Failure
 from fedmdmn.scenario import Name, Scenario, ScenarioPath, Settings, validate
 from fedmdmn.scenario.files import to_yaml
 from fedmdmn.seeds import seed_of
 from fedmdmn.values import Json
 
-SITE_MODELS = "site-models"
+SITE_MODELS, SPENT = "site-models", "spent.sqlite"
+MOST_EPSILON = 10
+"""Noise takes the gate's place, so the coordinator alone may not choose to have next to none."""
 
 
 class NodeSettings(Settings):
@@ -46,6 +51,11 @@ class NodeSettings(Settings):
     """The scenario can raise it, and never lower it."""
     group: Name | None = None
     """The column that names patients, whatever the scenario says."""
+    masks: bool = False
+    """Whether it takes part only in runs with secure sums."""
+    epsilon: float | None = Field(default=None, gt=0)
+    """The most that all runs together may spend. With it, the site takes part in no plain run."""
+    delta: float = Field(default=1e-5, gt=0, lt=1)
     gpu: int = 0
 
 
@@ -62,6 +72,8 @@ class DeployedNode(Node):
         # Flower may start a new process for each message, so all that must last is in the context.
         known = context.state.config_records.get("node")
         self.name = str(known["name"]) if known else self.settings.site
+        if known and (ring := known.get("keyring")):
+            self.keyring = Keyring.restored(self.name, secret_in(self._out), str(ring))
         for key, kept in context.state.config_records.items():
             if key.isdecimal():
                 fit = self.fits[int(key)] = SiteFit(self, str(kept["plan"]))
@@ -69,11 +81,16 @@ class DeployedNode(Node):
                     if isinstance(content, bytes):
                         fit.states[kind].update(load(content))
 
+    @property
+    def _out(self) -> Path:
+        return self.settings.out.resolve()
+
     def remember(self) -> None:
         """Put all that must last into the context, and what is about to leave into the log."""
-        self.log.write(self.settings.out.resolve() / SENT)
+        self.log.write(self._out / SENT)
         self.context.state.clear()
-        self.context.state["node"] = ConfigRecord({"name": self.name})
+        ring = self.keyring.state() if self.keyring else ""
+        self.context.state["node"] = ConfigRecord({"name": self.name, "keyring": ring})
         for number, fit in self.fits.items():
             states = {kind: to_bytes(state) for kind, state in fit.states.items()}
             self.context.state[str(number)] = ConfigRecord({"plan": fit.plan_text, **states})
@@ -97,6 +114,10 @@ class DeployedNode(Node):
                 f"{scenario.method} shows a site's own model to other sites. Use another method, "
                 f"or ask the site to add {SITE_MODELS} to allow in its --node-config."
             )
+        if self.settings.masks and not scenario.privacy.masks:
+            raise Refusal("it takes part only in secure sums. Set privacy.masks to true.")
+        if self.settings.epsilon and not scenario.privacy.epsilon:
+            raise Refusal("it takes part only under differential privacy. Set privacy.epsilon.")
         least = max(scenario.privacy.min_count, self.settings.min_count)
         if (scenario.train.batch_size or least) < self.settings.min_count:
             raise Refusal(f"train.batch_size: it takes no step on fewer than {least} rows.")
@@ -104,6 +125,19 @@ class DeployedNode(Node):
         data = self._own_data(scenario.data)
         data |= {"group": self.settings.group} if self.settings.group else {}
         return scenario.model_copy(update={"data": data, "privacy": privacy})
+
+    def budget(self, scenario: Scenario) -> Budget:
+        """With no epsilon of its own, the site's is this run's, so it has none left for another."""
+        assert scenario.privacy.epsilon
+        epsilon = self.settings.epsilon or min(scenario.privacy.epsilon, MOST_EPSILON)
+        return Budget(self._out / SPENT, epsilon, self.settings.delta)
+
+    def new_keyring(self) -> Keyring:
+        return Keyring(self.name, secret_in(self._out))
+
+    def trust(self, peers: Mapping[str, Offer]) -> None:
+        pin(self._out, peers)
+        super().trust(peers)
 
     def _own_data(self, data: Mapping[str, Any]) -> Json:
         """The scenario's `data` block, reading from where this site says."""
@@ -122,11 +156,11 @@ class DeployedNode(Node):
     def folder(self, plan: Plan) -> Path:
         """A resumed run has another id, but the same plan."""
         text = plan.model_dump_json(exclude={"scenario": {"engine", "device"}})
-        return self.settings.out.resolve() / "checkpoints" / f"{seed_of(text):016x}"
+        return self._out / "checkpoints" / f"{seed_of(text):016x}"
 
     def keep(self, plan: Plan, model: Model, lines: Path) -> None:
         """In a folder that `fedmdmn predict` takes."""
-        folder = Folder(self.settings.out.resolve() / str(self.context.run_id), "run")
+        folder = Folder(self._out / str(self.context.run_id), "run")
         if self.name in plan.scenario.targets:
             with replacing(folder.file("predictions.csv")) as file:
                 predictions.write_rows(file, [predictions.header(plan.task)])

@@ -8,16 +8,30 @@ from fedmdmn.clients.site_fit import SiteFit
 from fedmdmn.core.exchange import Inbox, record
 from fedmdmn.errors import Notice
 from fedmdmn.plugins import require_same
-from fedmdmn.protocol.replies import Description, Hello, Ready
+from fedmdmn.privacy.masks import Offer
+from fedmdmn.protocol.replies import Description, Hello, Ready, Reply
 from fedmdmn.scenario import Scenario
 from fedmdmn.stamp import code_stamp
 
-SUMS = "site-level sums"
+SUMS, KEYS = "site-level sums", "public keys"
 
 
 @record(SUMS)
 def hello(node: Node, inbox: Inbox) -> Hello:
     return Hello(site=str(node.config["site"]), version=version("fedmdmn"), code=code_stamp())
+
+
+@record(KEYS)
+def offer(node: Node, inbox: Inbox) -> Offer:
+    """Begin afresh with secure sums."""
+    node.keyring = node.new_keyring()
+    return node.keyring.offer
+
+
+@record(KEYS)
+def meet(node: Node, inbox: Inbox, peers: dict[str, Offer]) -> Reply:
+    node.trust(peers)
+    return Reply()
 
 
 @record(SUMS)

@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from fedmdmn.clients import site_data
-from fedmdmn.clients.gate import let_out
+from fedmdmn.clients import cohort, site_data
+from fedmdmn.clients.gate import let_out, require_noised
 from fedmdmn.clients.log import Log, file_of
 from fedmdmn.clients.row_cache import RowCache
 from fedmdmn.clients.site_fit import SiteFit
@@ -18,8 +18,11 @@ from fedmdmn.core.plan import Plan
 from fedmdmn.data.reader import Reader, Rows
 from fedmdmn.errors import UserError
 from fedmdmn.models.predictor import Model
+from fedmdmn.privacy.budget import Budget
+from fedmdmn.privacy.masks import Keyring, Offer
 from fedmdmn.protocol.transport import Answer, Failure, Withheld
 from fedmdmn.scenario import Scenario
+from fedmdmn.seeds import seed_of
 from fedmdmn.values import Json
 
 EXCHANGES = (
@@ -56,6 +59,9 @@ class Node:
         self.config, self._cache = config, cache
         self.name = str(config["site"])
         self.fits: dict[int, SiteFit] = {}
+        self.private = False
+        """Whether it has read its rows under `privacy.epsilon`."""
+        self.keyring: Keyring | None = None
         self.log = Log(self.name, kept="folder" in config)
 
     def answer(self, note: Json, tensors: Payload) -> Answer:
@@ -79,7 +85,9 @@ class Node:
 
     def send(self, note: Json, handler: Any, reply: Any, plan: Plan | None) -> Answer:
         """Put a reply through the gate, and into the site's log."""
-        answer = let_out(handler, reply, plan)
+        if self.private:
+            require_noised(handler, reply)
+        answer = let_out(handler, reply, plan, note, self.keyring)
         self.log.add(note, Declared.by(handler), answer)
         if note["exchange"] in _MILESTONES and "folder" in self.config:
             self.log.write(file_of(self.name, Path(str(self.config["folder"]))))
@@ -94,12 +102,29 @@ class Node:
 
     def rows(self, scenario: Scenario) -> tuple[Reader[Any], Rows]:
         own = self.own(scenario)
+        self.private |= bool(own.privacy.epsilon)
         reader, rows = self._cache.reader(own), self._cache.rows(own, self.name)
+        if own.privacy.epsilon:
+            return reader, cohort.read(reader, own, self.name, rows)
         return reader, site_data.read(reader, own, self.name, rows)
 
     def own(self, scenario: Scenario) -> Scenario:
         """The scenario as this site reads its data by it."""
         return scenario
+
+    def budget(self, scenario: Scenario) -> Budget:
+        """A simulated site has a budget for each run."""
+        assert scenario.privacy.epsilon
+        file = Path(str(self.config["folder"]), f"{seed_of(self.name):016x}.spent")
+        return Budget(file, scenario.privacy.epsilon, scenario.privacy.delta, durable=False)
+
+    def new_keyring(self) -> Keyring:
+        return Keyring(self.name)
+
+    def trust(self, peers: Mapping[str, Offer]) -> None:
+        """Take in the other sites' offers for secure sums."""
+        assert self.keyring
+        self.keyring.peers = dict(peers)
 
     def folder(self, plan: Plan) -> Path:
         """Where this site keeps its own files of a run."""

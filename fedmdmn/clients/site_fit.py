@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from fedmdmn.clients import checksums, site_data
+from fedmdmn.clients import checksums, cohort, site_data
 from fedmdmn.core.exchange import Handler, Inbox
 from fedmdmn.core.method import Part, handlers
 from fedmdmn.core.plan import Plan
@@ -57,6 +57,8 @@ class SiteFit:
         node, scenario = self.node, self.plan.scenario
         reader, rows = node.rows(scenario)
         device = device_for(scenario.device, int(node.config.get("gpu", 0)))
+        if scenario.privacy.epsilon:
+            return cohort.prepare(reader, self.plan, node.name, rows, device, node.budget(scenario))
         oracle = method_class(scenario.method).sees_target_labels
         return site_data.prepare(reader, self.plan, node.name, rows, device, oracle)
 

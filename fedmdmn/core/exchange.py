@@ -10,11 +10,11 @@ from pydantic import BaseModel
 from torch import Tensor
 
 from fedmdmn.core.plan import Plan
-from fedmdmn.core.site import Site
 from fedmdmn.names import fold
 
 Payload = dict[str, Tensor]
-Handler = Callable[[Site, Payload], Payload]
+Handler = Callable[[Any, Payload], Payload]
+"""It takes a `Site`, of whichever subclass its method prepares, and the inbox."""
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,8 @@ class Plan(BaseModel):
     labels: Labels
     lopsided: tuple[str, ...] = ()
     """Targets of a rehearsal that drop most rows of some classes."""
+    ticket: str = ""
+    """Under `privacy.epsilon`, it tells a site a run that is resumed from a new one."""
     gated: bool = False
     """Whether any site holds back what describes too few patients."""
 

@@ -18,6 +18,7 @@ from fedmdmn.forecast.replies import Expectation, Truth
 from fedmdmn.methods import method_class
 from fedmdmn.methods.blend import Blended, BlendOptions
 from fedmdmn.models.predictor import Model
+from fedmdmn.privacy.masks import FEWEST, blocks
 from fedmdmn.seeds import seed_of
 from fedmdmn.server.federation import Federation
 from fedmdmn.server.fit import Fit
@@ -76,6 +77,8 @@ class Fold:
 def folds(plan: Plan, together: int, fits: int = FITS) -> list[Fold]:
     """Who poses in each fit. Of many sources, larger ones are likelier to be drawn."""
     rows = {site: plan.rows[plan.index[site]] for site in plan.sources}
+    if lots := _lots(plan):
+        return _folds_of_lots(lots, together, fits)
     if len(rows) <= MOST_ALONE:
         return [Fold((site,)) for site in rows] * (len(rows) > 1)
     rng = np.random.default_rng(seed_of(plan.scenario.seed, "rehearsals"))
@@ -83,6 +86,24 @@ def folds(plan: Plan, together: int, fits: int = FITS) -> list[Fold]:
     drawn = sorted(rows, key=waits.__getitem__)[: fits * together]
     drawn.sort(key=rows.__getitem__)  # so that no fit lacks all the large ones
     return [Fold(tuple(drawn[start::fits])) for start in range(fits)]
+
+
+def _lots(plan: Plan) -> list[tuple[str, ...]]:
+    """Under masks, the sources that leave a fit together, so that no total can single one out.
+
+    There are none where the sources are too few for two lots.
+    """
+    lots = blocks(sorted(plan.sources, key=lambda site: -plan.rows[plan.index[site]]))
+    return lots if plan.scenario.privacy.masks and len(lots) > 1 else []
+
+
+def _folds_of_lots(lots: list[tuple[str, ...]], together: int, fits: int) -> list[Fold]:
+    """Each fold's sources are of its own few lots."""
+    count = min(fits, len(lots))
+    each = max(min(together // FEWEST, len(lots) // count), 1)
+    pools = [sum(lots[first::count][:each], ()) for first in range(count)]
+    turns = (pools[fit % count][fit // count * together :][:together] for fit in range(fits))
+    return [Fold(posing) for posing in turns if posing]
 
 
 def lifelike_folds(plan: Plan) -> list[Fold]:
@@ -188,7 +209,9 @@ class Rehearser:
         """Keep one fit's rehearsals, and those of its anchor if it has one."""
         federation, plan, key = self.federation, self.plan(candidate), _key(candidate, fold)
         roles = self.keys(candidate) | schedule_of(plan)
-        roles |= {"sources": plan.sources, "targets": fold.posing, "lopsided": fold.lopsided}
+        out = {site for lot in _lots(plan) if set(lot) & set(fold.posing) for site in lot}
+        sources = [site for site in plan.sources if site not in out]
+        roles |= {"sources": sources, "targets": fold.posing, "lopsided": fold.lopsided}
         roles["left_out"] = plan.inputs.preprocessing.get("left_out", ())
         fit = federation.begin(federation.enrol(**roles))
         with fit.held():

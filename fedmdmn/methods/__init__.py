@@ -34,6 +34,11 @@ METHODS = {
     "kd3a": "fedmdmn.methods.baselines.kd3a:Kd3a",
     "oracle": "fedmdmn.methods.references.oracle:Oracle",
 }
+PRIVATE = {
+    "linear": "fedmdmn.methods.private.linear:PrivateLinear",
+    "fedavg": "fedmdmn.methods.private.fedavg:PrivateFedAvg",
+}
+"""What stands for a method under `privacy.epsilon`."""
 
 
 def method_class(name: str, key: str = "method") -> type[Traits]:
@@ -48,6 +53,10 @@ def method_for(plan: "Plan", network: "Network") -> "Method[Any]":
     """The plan's method, built. `auto` has none to build: it makes fits of other methods."""
     from fedmdmn.core.method import Method
 
-    found = method_class(plan.scenario.method)
+    found: type[Traits]
+    if plan.scenario.privacy.epsilon:
+        found = lookup(plan.scenario.method, PRIVATE, "method", "Under privacy.epsilon")
+    else:
+        found = method_class(plan.scenario.method)
     assert issubclass(found, Method)
     return found(plan, network)

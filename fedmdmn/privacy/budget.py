@@ -26,6 +26,8 @@ class Budget:
     file: Path
     epsilon: float
     delta: float
+    durable: bool = True
+    """Whether a cost must outlast a power cut, and not just a kill. That takes some 30 ms."""
 
     def answer(
         self, run: str, allowed: float, question: str, rho: float, noised: Callable[[], Floats]
@@ -36,6 +38,7 @@ class Budget:
         """
         self.file.parent.mkdir(parents=True, exist_ok=True)
         with closing(sqlite3.connect(self.file, timeout=60)) as book, book:
+            book.execute(f"PRAGMA synchronous = {'FULL' if self.durable else 'OFF'}")
             book.execute("BEGIN IMMEDIATE")
             book.execute("CREATE TABLE IF NOT EXISTS spent (run, question, rho, answer)")
             known = "SELECT answer FROM spent WHERE run = ? AND question = ?"

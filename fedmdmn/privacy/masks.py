@@ -6,9 +6,9 @@ integers, so the masks cancel exactly, and the total does not depend on them.
 """
 
 import secrets
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
@@ -38,6 +38,12 @@ class Offer(BaseModel, frozen=True, extra="forbid"):
     salt: str = Field(pattern="^[0-9a-f]{32}$")
 
 
+class _State(BaseModel):
+    salt: str
+    peers: dict[str, Offer]
+    last: int
+
+
 class Keyring:
     """One site's side of the sums. Its new salt makes its masks new, whatever its peers offer."""
 
@@ -50,6 +56,17 @@ class Keyring:
         self.last = -1
         """The number of the last sum. Two values under one mask would give their difference."""
         self._keys: dict[Offer, bytes] = {}
+
+    def state(self) -> str:
+        """All that must last between messages, but for the secret."""
+        return _State(salt=self.offer.salt, peers=self.peers, last=self.last).model_dump_json()
+
+    @classmethod
+    def restored(cls, name: str, secret: bytes, state: str) -> Self:
+        kept = _State.model_validate_json(state)
+        ring = cls(name, secret, kept.salt)
+        ring.peers, ring.last = kept.peers, kept.last
+        return ring
 
     def mask(
         self, values: Mapping[str, NDArray[Any]], contributors: Sequence[str], number: int
@@ -96,11 +113,6 @@ def neighbours(site: str, contributors: Iterable[str]) -> set[str]:
     return {ring[(at + step) % len(ring)] for step in range(-REACH, REACH + 1)} - {site}
 
 
-def words_of(dtype: np.dtype[Any]) -> int:
-    """How many 64-bit words carry a value."""
-    return 2 if dtype == np.float64 else 1
-
-
 def _encoded(name: str, values: NDArray[Any], contributors: int) -> Ints:
     """Fixed point, (words, ...), small enough that the contributors' total cannot wrap round."""
     scaled = values.astype(np.float64) * 2.0**_SINGLE_BITS if values.dtype == np.float32 else values
@@ -137,14 +149,3 @@ def blocks(sources: Sequence[str]) -> list[tuple[str, ...]]:
     """The sources in lots of `FEWEST` or more. Totals over whole lots never differ by fewer."""
     count = max(len(sources) // FEWEST, 1)
     return [tuple(sources[first::count]) for first in range(count)]
-
-
-def isolated(sums: Iterable[Collection[str]]) -> list[str]:
-    """The sites that adding and subtracting totals over these sets of sites would leave alone."""
-    sums = list(sums)
-    sites = sorted({site for each in sums for site in each})
-    if not sites:
-        return []
-    member = np.array([[site in each for site in sites] for each in sums], np.float64)
-    reached = (np.linalg.pinv(member, rtol=1e-9) * member.T).sum(axis=1)
-    return [site for site, share in zip(sites, reached, strict=True) if share > 1 - 1e-6]

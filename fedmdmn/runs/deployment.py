@@ -9,10 +9,13 @@ from flwr.serverapp import Grid
 
 from fedmdmn.engines.simulation import one_thread
 from fedmdmn.errors import Notice, RunError, UserError
+from fedmdmn.privacy.masks import FEWEST
+from fedmdmn.runs import journal
 from fedmdmn.runs.folder import as_begun, default_folder, train_in
+from fedmdmn.runs.private import run_for
 from fedmdmn.runs.resolve import resolve
-from fedmdmn.runs.run import Job, Run
-from fedmdmn.scenario import Settings, files, validate
+from fedmdmn.runs.run import Job
+from fedmdmn.scenario import Scenario, Settings, files, validate
 from fedmdmn.server.channel import Channel
 from fedmdmn.server.discovery import discover
 from fedmdmn.server.site_keys import read_keys
@@ -52,6 +55,8 @@ def coordinate(grid: Grid, context: Context) -> Json:
         raise UserError(f"{settings.scenario}: train.stacked: real sites step apart. Remove it.")
     out = Path(settings.out or default_folder(resolved.name, settings.resume)).resolve()
     scenario = as_begun(out, scenario) if settings.resume else scenario
+    if scenario.privacy.masks is None and not (settings.resume and _begun_unmasked(out)):
+        scenario = _with_masks(scenario, resolved.sites)
     keys = settings.keys or (KEYS if Path(KEYS).exists() else None)
     owners = read_keys(Path(keys), resolved.sites) if keys else None
     if not owners:
@@ -69,6 +74,20 @@ def coordinate(grid: Grid, context: Context) -> Json:
     return result | {"folder": str(out)}
 
 
+def _begun_unmasked(out: Path) -> bool:
+    file = out / "scenario.yaml"
+    stored = files.read(file) if file.is_file() else journal.scenario_in(out)
+    return bool(stored) and not validate(Scenario, stored).privacy.masks
+
+
+def _with_masks(scenario: Scenario, sites: Sequence[str]) -> Scenario:
+    """Secure sums, if there are sources enough to hide one among."""
+    if len(sites) - len(scenario.targets) < FEWEST:
+        return scenario
+    privacy = scenario.privacy.model_copy(update={"masks": True})
+    return scenario.model_copy(update={"privacy": privacy})
+
+
 def _say(line: str) -> None:
     print(line, flush=True)
 
@@ -81,7 +100,7 @@ def _train(grid: Grid, job: Job, sites: Sequence[str], owners: dict[bytes, str] 
     while True:
         try:
             with one_thread():
-                Run(Channel(SuperLinkTransport(grid, nodes), timeout), job).complete()
+                run_for(Channel(SuperLinkTransport(grid, nodes), timeout), job).complete()
             return
         except SiteGone as error:
             gone = str(error)

@@ -16,8 +16,9 @@ from fedmdmn.errors import UserError
 from fedmdmn.folders import Folder
 from fedmdmn.runs import checkpoint, journal
 from fedmdmn.runs.journal import SITES
+from fedmdmn.runs.private import run_for
 from fedmdmn.runs.resolve import Resolved, as_today
-from fedmdmn.runs.run import RESULT, Job, Run
+from fedmdmn.runs.run import RESULT, Job
 from fedmdmn.scenario import Scenario, files, validate
 from fedmdmn.scenario.stored import AS_IT_WAS, as_stored
 from fedmdmn.server.channel import Channel
@@ -127,7 +128,7 @@ def run_into(
 
     def work(channel: Channel) -> None:
         with _stopping_cleanly(job):
-            Run(channel, job).complete()
+            run_for(channel, job).complete()
 
     return train_in(
         out,

@@ -12,6 +12,7 @@ from fedmdmn.errors import UserError, listing, suggestion
 from fedmdmn.methods import METHODS, method_class
 from fedmdmn.names import fold, natural
 from fedmdmn.plugins import search_in
+from fedmdmn.runs.public_plan import public_plan
 from fedmdmn.scenario import Scenario, files, validate
 
 ScenarioLike = str | Path | Mapping[str, Any]
@@ -101,9 +102,10 @@ def _resolve(
         "options": options,
     }
     update |= {"data": reader.spec.model_dump(mode="json"), "model": model}
-    return Resolved(
-        name, scenario.model_copy(update=update), [s for s in sites if s not in exclude]
-    )
+    scenario, sites = scenario.model_copy(update=update), [s for s in sites if s not in exclude]
+    if scenario.privacy.epsilon:
+        public_plan(scenario, sites)
+    return Resolved(name, scenario, sites)
 
 
 def as_today(stored: Scenario) -> Scenario:

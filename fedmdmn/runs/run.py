@@ -28,6 +28,7 @@ from fedmdmn.runs.resolve import as_today
 from fedmdmn.runs.results import result_of, sat_out
 from fedmdmn.scenario import Scenario
 from fedmdmn.scenario.files import differences, to_yaml
+from fedmdmn.server import masking
 from fedmdmn.server.channel import Channel
 from fedmdmn.server.federation import Federation
 from fedmdmn.server.fit import Fit, Snapshot
@@ -89,6 +90,7 @@ class Run:
         begun = found.snapshot.plan.scenario if found and found.code != code_stamp() else None
         forecaster = Forecaster(rehearser, scenario.method, scenario.forecast, begun)
         self.forecaster = forecaster
+        masking.require_enough(forecaster.enrolment.plan)
         resume = self._resumable(found, forecaster.enrolment.plan)
         fit = federation.begin(forecaster.enrolment, resume)
         with fit.held():
@@ -185,7 +187,8 @@ class Run:
     def _finish(self, fit: Fit) -> Json:
         plan, model, out = fit.plan, fit.model, self.out
         findings = self.forecaster.findings(fit)
-        for notice in self.job.notices:
+        rehearsed = bool(findings.rehearsals)
+        for notice in (*self.job.notices, *masking.subtractable(plan, rehearsed)):
             fit.server.warn(notice)
         scores = fit.score(plan.sites, keep=True)
         card = plan.card().model_copy(update={"data": self.forecaster.choice.candidate.data})

@@ -10,8 +10,10 @@ from pydantic import BaseModel, ValidationError
 
 from fedmdmn.core.exchange import Declared, Payload, Record, handler_name
 from fedmdmn.core.plan import Plan
+from fedmdmn.core.sums import Weights
 from fedmdmn.errors import RunError, UserError, listing
 from fedmdmn.names import natural
+from fedmdmn.protocol.masked import as_masked, unmaskable
 from fedmdmn.protocol.transport import (
     UNREADABLE,
     Answer,
@@ -23,6 +25,7 @@ from fedmdmn.protocol.transport import (
     to_note,
 )
 from fedmdmn.server.lockstep import Lockstep
+from fedmdmn.server.masking import Masking
 from fedmdmn.server.room import Room
 from fedmdmn.values import Json
 
@@ -53,6 +56,12 @@ class Channel:
         """Round trips. One carries a call of each fit that is under way."""
         self.lockstep = Lockstep(self._deliver)
         self.room = Room(self.lockstep)
+        self._masking = Masking(
+            self.lockstep,
+            lambda handler, given: self.exchange(
+                Caller(), handler, self.sites, {"arguments": given}
+            ),
+        )
 
     def carry_on(self, sent: Mapping[str, Mapping[str, int]], exchanges: int) -> None:
         """Count on from a saved ledger, unless this one is further on."""
@@ -68,14 +77,24 @@ class Channel:
         note: Json,
         shared: Payload | None = None,
         each: Mapping[str, Payload] | None = None,
+        weights: Weights = None,
     ) -> dict[str, Any]:
-        """Run a declared handler at some sites. Their checked replies, in the order of `sites`."""
+        """Run a declared handler at some sites. Their checked replies, in the order of `sites`.
+
+        Under masks, each total comes masked, and with its `weights` applied.
+        """
         declared, wanted = Declared.by(handler), set(sites)
         if not (names := [site for site in self.sites if site in wanted]):
             return {}
         if caller.plan and (why := declared.forbidden(caller.plan)):
             raise caller.refuse(names[0], why)
         note = {"exchange": handler_name(handler), "fit": caller.fit} | note
+        if (plan := caller.plan) and plan.scenario.privacy.masks:
+            if why := unmaskable(plan, declared, names):
+                raise UserError(why)
+            if declared.totals:
+                note["masks"] = self._masking.terms(plan, declared, names, weights)
+                declared = as_masked(declared)
         replies = self.lockstep.send((Call(names, note, shared or {}, each or {}), caller))
         return {site: self._opened(caller, declared, site, replies[site]) for site in names}
 

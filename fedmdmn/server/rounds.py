@@ -126,7 +126,7 @@ class Rounds:
             known = suggestion(site, self.plan.sites, "Sites")
             raise self.mistake(f'it asks "{site}", which is no site. {known}')
         here = asked.intersection(self.present)
-        replies = self.channel.exchange(self.caller, handler, here, note, shared, each)
+        replies = self.channel.exchange(self.caller, handler, here, note, shared, each, weights)
         return add_up(self.plan, declared, replies, weights)
 
     def _declared(self, handler: Handler) -> Declared:

@@ -7,6 +7,7 @@ from torch import Tensor
 from fedmdmn.core.method import Server
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.state import Key
+from fedmdmn.privacy.masks import FEWEST
 from fedmdmn.seeds import seed_of
 from fedmdmn.training import matching
 
@@ -16,17 +17,22 @@ SMOOTHED, HEARD = Key("smoothed"), Key("heard")
 def present(plan: Plan, round: int) -> tuple[str, ...]:
     """The sites of a round: every target, and the sampled sources less those that drop out.
 
-    At least one source stays. Everyone takes part in the work before and after the rounds.
-    The draw follows from the seed and the round.
+    At least one source stays, and three under masks. Everyone takes part in the work before and
+    after the rounds. The draw follows from the seed and the round.
     """
     settings = plan.scenario.participation
     if settings.full or not 0 <= round < plan.schedule.most_rounds:
         return plan.sites
     random = np.random.default_rng(seed_of(plan.scenario.seed, "participation", round))
     count = max(1, int(settings.fraction * len(plan.sources) + 0.5))
-    sampled = random.permutation(len(plan.sources))[:count]
-    stayed = sampled[random.random(count) >= settings.dropout]
-    here = {*plan.targets, *(plan.sources[i] for i in (stayed if len(stayed) else sampled[:1]))}
+    order, fewest = (
+        random.permutation(len(plan.sources)),
+        FEWEST if plan.scenario.privacy.masks else 1,
+    )
+    stayed = order[:count][random.random(count) >= settings.dropout]
+    if len(stayed) < fewest:
+        stayed = order[:fewest]
+    here = {*plan.targets, *(plan.sources[i] for i in stayed)}
     return tuple(site for site in plan.sites if site in here)
 
 

@@ -18,7 +18,10 @@ from fedmdmn.seeds import seed_of
 PENALTY = 10.0
 ROWS_AN_EXCHANGE = 64
 MANY_SITES, SAMPLED_HEADS = 40, 16
-"""With more sites, each is sent only this many heads, so that a message does not grow with them."""
+"""With more sites, each is sent only this many heads, so that a message does not grow with them.
+
+Not under masks, since the gradients of different heads cannot be added.
+"""
 MEANS = PerSite("critic means", ("sites",))
 
 
@@ -41,7 +44,7 @@ class CriticTraining(Part):
         self.critic = Critic(
             network.features, len(plan.sites), 100 if network.features > 256 else 48
         )
-        self.narrow = len(plan.sites) > MANY_SITES
+        self.narrow = len(plan.sites) > MANY_SITES and not plan.scenario.privacy.masks
         self.sent = replace(self.critic, heads=1 + SAMPLED_HEADS) if self.narrow else self.critic
         self.unsummed = ("gradient",) * self.narrow  # each site is then sent heads of its own
         self.sizes |= {"critic": self.sent.size, "heads": self.sent.heads}

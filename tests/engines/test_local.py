@@ -10,7 +10,9 @@ from fedmdmn.protocol.transport import Call
 
 def delivered(monkeypatch, answer, shared, dtype=torch.float32):
     handler = exchange(update=PerSite("any", (2,), dtype))(answer)
-    monkeypatch.setattr(Node, "answer", lambda *given: let_out(handler, answer(*given), None))
+    monkeypatch.setattr(
+        Node, "answer", lambda *given: let_out(handler, answer(*given), None, {}, None)
+    )
     call = Call(["a", "b"], {"exchange": "any", "pair": (1, 2)}, shared, {})
     return LocalTransport([{"site": "a"}, {"site": "b"}]).deliver([call], 60)[0]
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from fedmdmn.errors import RunError
-from fedmdmn.privacy.masks import Keyring, blocks, isolated, neighbours, total
+from fedmdmn.privacy.masks import Keyring, blocks, neighbours, total
 
 
 def met(count):
@@ -76,9 +76,6 @@ def test_in_a_small_federation_every_site_is_a_neighbour():
     assert neighbours("a", "abcdefgh") == set("bcgh")
 
 
-def test_leaving_out_one_site_isolates_it_and_leaving_out_a_block_does_not():
-    sites = list("abcdefg")
-    assert isolated([sites, sites[1:]]) == ["a"]
-    assert isolated([set("abc") - {site} for site in "abc"]) == list("abc")
-    assert sorted(map(len, blocks(sites))) == [3, 4]
-    assert isolated([sites, *(set(sites) - set(block) for block in blocks(sites))]) == []
+def test_every_block_has_three_sites_or_more():
+    assert blocks("abcdefg") == [tuple("aceg"), tuple("bdf")]
+    assert blocks("abcde") == [tuple("abcde")]

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from fedmdmn.data.codebook import Coded
 from fedmdmn.data.fetch import PublicSpec, Remote, fetch
 from fedmdmn.data.reader import DataSpec, Scaling
 from fedmdmn.data.tables.columns import Column, Style
@@ -33,7 +34,7 @@ _MOSTLY_MISSING = ("slope", "ca", "thal")
 _ZERO_IS_MISSING = ("trestbps", "chol")
 
 
-class HeartSpec(PublicSpec):
+class HeartSpec(PublicSpec, Coded):
     """`data: {kind: heart}`."""
 
     task: Literal["classification"] = "classification"
@@ -47,7 +48,12 @@ class HeartReader(TableReader):
 
     def __init__(self, spec: HeartSpec) -> None:
         layout = TableSpec(
-            kind="table", path=Path(), label="num", drop=_MOSTLY_MISSING, scaling=spec.scaling
+            kind="table",
+            path=Path(),
+            label="num",
+            drop=_MOSTLY_MISSING,
+            scaling=spec.scaling,
+            codebook=spec.codebook,
         )
         super().__init__(spec, layout)
 

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field, model_validator
 
+from fedmdmn.data.codebook import Coded
 from fedmdmn.data.reader import MAX_SITES, DataSpec, Scaling
 from fedmdmn.data.tables.reader import TableReader
 from fedmdmn.data.tables.sheet import Sheet, sheet_of
@@ -35,7 +36,7 @@ _MISSING = 0.03
 _MOST_ROWS = 2_000_000
 
 
-class HospitalsSpec(DataSpec):
+class HospitalsSpec(DataSpec, Coded):
     """`data: {kind: hospitals}`."""
 
     task: Literal["classification"] = "classification"
@@ -70,6 +71,7 @@ class HospitalsReader(TableReader):
             label="readmitted",
             id="patient",
             scaling=spec.scaling,
+            codebook=spec.codebook,
         )
         super().__init__(spec, layout)
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import ClassVar, Literal
 
+from fedmdmn.data.codebook import Coded
 from fedmdmn.data.fetch import PublicSpec, Remote, fetch
 from fedmdmn.data.reader import DataSpec, Scaling
 from fedmdmn.data.tables.reader import TableReader
@@ -17,7 +18,7 @@ FILE = Remote(
 )
 
 
-class ParkinsonsSpec(PublicSpec):
+class ParkinsonsSpec(PublicSpec, Coded):
     """`data: {kind: parkinsons}`."""
 
     task: Literal["regression"] = "regression"
@@ -39,6 +40,7 @@ class ParkinsonsReader(TableReader):
             label="total_UPDRS",
             drop=("motor_UPDRS", "test_time"),
             scaling=spec.scaling,
+            codebook=spec.codebook,
         )
         super().__init__(spec, layout)
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from fedmdmn.data.codebook import Coded
 from fedmdmn.data.fetch import PublicSpec, Remote, cache, fetch
 from fedmdmn.data.reader import DataSpec, Scaling
 from fedmdmn.data.tables.files import read_sheet
@@ -40,7 +41,7 @@ _KNOWN = _DEAD, _DEPENDENT, _NOT_RECOVERED, _RECOVERED = 1, 2, 3, 4
 """The known states in OCCODE, at six months."""
 
 
-class StrokeSpec(PublicSpec):
+class StrokeSpec(PublicSpec, Coded):
     """`data: {kind: stroke}`."""
 
     TIMED = True
@@ -70,6 +71,7 @@ class StrokeReader(TableReader):
             time="TD" if survival else None,
             columns=BASELINE,
             scaling=spec.scaling,
+            codebook=spec.codebook,
         )
         super().__init__(spec, layout)
 

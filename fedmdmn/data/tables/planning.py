@@ -97,7 +97,7 @@ def _check_names(sites: Mapping[str, TableSums], sources: Sequence[str], layout:
                 f"source needs. {suggestion(layout.label, headers[site].values(), 'Columns')}"
             )
     anywhere = {key: name for header in headers.values() for key, name in header.items()}
-    named = {key: getattr(layout, key) for key in ("columns", "drop", "categories")}
+    named = {key: getattr(layout, key) for key in ("columns", "drop", "categories", "codebook")}
     named["missing"] = layout.missing if isinstance(layout.missing, dict) else ()
     named["convert"] = [name for factors in layout.convert.values() for name in factors]
     for key, names in named.items():

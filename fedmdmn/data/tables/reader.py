@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fedmdmn.checks import Accepted
 from fedmdmn.data.features import Dense, Sparse
 from fedmdmn.data.reader import DataSpec, Input, Inputs, Review, Rows, Summary
-from fedmdmn.data.tables import new_rows, planning, plans
+from fedmdmn.data.tables import new_rows, planning, plans, public
 from fedmdmn.data.tables.columns import Column, Kind, Style
 from fedmdmn.data.tables.convert import converted, factors_of
 from fedmdmn.data.tables.files import unread_in
@@ -88,13 +88,15 @@ class TableReader(TabularReader):
         """Every column that has no role, as what its cells show it to be."""
         layout, parts = self.layout, list(split.parts.values())
         roles, listed = set(map(fold, layout.named())), set(map(fold, layout.categories))
-        vouched = listed | set(map(fold, layout.columns))
+        known = layout.public
+        vouched = listed | set(map(fold, layout.columns)) | known.keys()
         columns, ids, id_key = {}, None, None
         refused: dict[str, UserError] = {}
         naming: dict[str, Column] = {}
         for key in [key for key in sheet.cells if key not in roles]:
             named = key not in vouched and named_as_identifier(sheet.names[key])
             kind: Kind | None = "category" if named or key in listed else None
+            kind = public.kind_of(known[key]) if key in known else kind
             try:
                 column, cells = self._column(parser, key, kind)[split.order], sheet.cells.pop(key)
             except UserError as error:
@@ -163,7 +165,11 @@ class TableReader(TabularReader):
 
     def mended(self, site: str | None, rows: Rows, accepted: Accepted) -> Rows:
         """A code for no label is told before any conversion hides it."""
-        rows = converted(site, super().mended(site, rows, accepted), self.layout)
+        return self.as_declared(site, super().mended(site, rows, accepted), accepted)
+
+    def as_declared(self, site: str | None, rows: Rows, accepted: Accepted) -> Rows:
+        """With the scenario's conversions and codebook, and each row's patient."""
+        rows = public.held_to(self.layout, site, converted(site, rows, self.layout))
         table: Table = rows.x
         if table.repeated and accepted.has("repeated-id", table.repeated):
             return replace(rows, x=replace(table, repeated=None))
@@ -182,7 +188,8 @@ class TableReader(TabularReader):
         self, summaries: Mapping[str, Summary], sources: Sequence[str]
     ) -> tuple[Inputs, list[Notice]]:
         sites = {site: TableSums.model_validate(s.sums) for site, s in summaries.items()}
-        return planning.agree(sites, sources, self.layout, self.accepted, self.left_out)
+        inputs, notices = planning.agree(sites, sources, self.layout, self.accepted, self.left_out)
+        return public.applied(self.layout, inputs), notices
 
     def transform(self, site: str | None, rows: Rows, inputs: Inputs) -> Dense | Sparse:
         return plans.encode(site, rows, inputs)

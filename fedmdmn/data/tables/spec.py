@@ -4,6 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from fedmdmn.data.codebook import Coded
 from fedmdmn.data.reader import DataSpec, Scaling
 from fedmdmn.names import fold
 from fedmdmn.scenario import Name, ScenarioPath
@@ -67,7 +68,7 @@ class TabularSpec(DataSpec):
         return self
 
 
-class TableSpec(TabularSpec):
+class TableSpec(TabularSpec, Coded):
     """`data: {kind: table}`."""
 
     OUTCOMES = ("label", "time")
