@@ -30,7 +30,7 @@ training.domain_loss:
     - rows * rho, => rows,
     - server[MODEL], self.coefficients( => server[MODEL], -self.coefficients(
     - means, start[0], gap => means, start[-1], gap
-    - functional.linear(z.detach(), weight, bias) => functional.linear(z.detach(), weight)
+    - functional.linear(z, weight, bias) => functional.linear(z, weight)
     - hidden.sign_().mul_( => hidden.mul_(
     - .div_(z.shape[-2]) => .div_(z.shape[-1])
     - '"gap": matching.gaps( => "gap": 2 * matching.gaps('
@@ -71,15 +71,23 @@ training.trainer:
     - else own * share => else own
     - objective.private(z, y) if => objective.private(z.detach(), y) if
     - values - start, alpha => start - values, alpha
-    - (share * labelled).sum() => labelled.sum()
-    - own.copy_(now) => own.zero_()
-training.stacks:
+    - .mul_(share) if y => .mul_(1) if y
+    - site.state[key] = own => site.state[key] = 0 * own
+    - added=not sources => added=False
+    - first.pace * (steps => (steps
+training.perceptron:
   tests: [test_trainer.py]
   mutations:
-    - last / self.keep => last
+    - 1 / self.keep => 1
     - d_z.add_(d_features) => d_z.sub_(d_features)
-    - d_z.mul_(z.sign_()) => pass
+    - d_z.mul_(z.sign()) => pass
     - draws < int( => draws > int(
+core.schedule:
+  tests: [test_schedule.py]
+  mutations:
+    - LEVEL * (losses[0] - best) => LEVEL * losses[0]
+    - min(done, self._pause) => done
+    - self._waited + max(self._waited, => self._waited + max(0,
 core.optimisers:
   tests: [test_optimisers.py]
   mutations:
@@ -216,7 +224,7 @@ training.supervised:
   tests: [test_fedavg.py, test_shot.py, test_dualadapt.py, test_sa.py, test_absence.py]
   mutations:
     - progress=done / whole => progress=done / rounds
-    - (server.round + 1) * whole // rounds => server.round * whole // rounds + 1
+    - (server.stage + 1) * whole // rounds => server.stage * whole // rounds + 1
     - sites=sites, weights=shares => sites=sites, weights=shares.sign() / shares.sign().sum()
     - shares = shares / shares[chosen].sum() => shares = shares
     - server[model] += sums => server[model] -= sums
@@ -345,15 +353,15 @@ methods.mdmn_plus:
     - rho * ramp(server.progress) => rho
     - rho *= self_training.overlap(sources, expected) => pass
     - mean.lerp(predicted, steadiness) => predicted
-    - steadiness * doubt => doubt
-    - expected.lerp(sources, clusters => sources.lerp(expected, clusters
+    - steadiness * reach => reach
+    - + server[BACKING] => - server[BACKING]
     - distances_from(means)) => -distances_from(means))
     - among(weights, server[TRUST]) => weights
     - self.plan.shares() * server[TRUST] => self.plan.shares()
     - .mean(dim=0), focus) => .mean(dim=0), 1 - focus)
     - self.steps.descend(server, shares, => self.steps.descend(server, self.plan.shares(),
-    - ' or site.progress < WARM_UP => '
-    - min(1.0, (site.progress - WARM_UP) / RISE + 0.1) => 1.0
+    - ' or site.progress <= PAUSE => '
+    - min(1.0, site.progress / PAUSE - 1) => 1.0
     - ' * float(inbox["steadiness"]) => '
     - ' * self_training.evenness(shares) => '
     - self.plan.targets.index(site.name) => 0
@@ -362,22 +370,23 @@ methods.mdmn_plus:
     - loss + pseudo_labels => loss - pseudo_labels
     - model), self.options.teacher) => model), 1 - self.options.teacher)
     - self_training.rebalanced(probabilities.to(shares.device), shares) => probabilities
-    - server[ANCHOR].lerp(server[MODEL], kept) => server[MODEL].lerp(server[ANCHOR], kept)
-    - server[ANCHOR].lerp(server[MODEL], server.state => server[MODEL].lerp(server[ANCHOR], server.state
 training.anchor:
   tests: [test_mdmn_plus_by_hand.py]
   mutations:
-    - 'handler, {"model": server[ANCHOR]} => handler, {"model": server[MODEL]}'
+    - '{"model": server[ANCHOR]} => {"model": server.state["model"]}'
     - 1 - sure.mean() => sure.mean()
-    - coherent / max(float(server[CLUSTERING]), 1e-6) => coherent
-    - '"kept": firm * faithful => "kept": firm'
-    - firm < faithful => firm > faithful
+training.harm_check:
+  tests: [test_harm_check.py]
+  mutations:
+    - 1 / max(classes, 2) => 1 / 2
+    - moved - self_training => -moved - self_training
+    - float(not fault) => 1.0
 training.self_training:
   tests: [test_self_training.py, test_mdmn_plus_by_hand.py]
   mutations:
     - clustering**2 / (clustering**2 + (1 - clustering) ** 2) => clustering
     - .abs().sum(dim=1) / 2 => .abs().sum(dim=1)
-    - mistakes * (1 - 1 / len(sources)) => mistakes
+    - mistakes * (1 - 1 / classes) => mistakes
     - (expected / sources).amin => (expected / sources).amax
     - ' / (1 - 1 / len(shares)) => '
     - return -(p * log_p) => return (p * log_p)
@@ -392,13 +401,6 @@ training.focus:
     - usual * (1 - torch.eye(len(usual))) => usual * torch.ones(len(usual), 1)
     - min(1.0, 2 * progress) => 1.0
     - (FEWEST / sources) ** 2 => FEWEST / sources
-training.clusters:
-  tests: [test_clusters.py]
-  mutations:
-    - own + PULL => own - PULL
-    - bias += ( => bias -= (
-    - coherences[:, 1] - coherences[:, 0] => coherences[:, 0] - coherences[:, 1]
-    - clear.clamp(0, 1) * => 1 *
 training.calibration:
   tests: [test_mdmn_plus_by_hand.py]
   mutations:
@@ -477,7 +479,7 @@ diagnostics.shift:
     - ' * (here > there) => '
     - wanted_mean - factors * mean => wanted_mean - mean
     - ' / min(before.shape[1], 2) => '
-diagnostics.agreement:
+diagnostics.peer_auc:
   tests: [test_guard.py]
   mutations:
     - (below + upto - 1).T / 2 => below.T / 1

@@ -9,6 +9,7 @@ spread over as many rounds again.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+PAUSE = 0.25
 LEVEL = 0.02
 """The loss is level when doubling the rounds has added less than this share to its whole fall."""
 LONGEST = 6
@@ -70,7 +71,7 @@ class Schedule:
 
     @property
     def _pause(self) -> int:
-        return self.stages // 4
+        return int(PAUSE * self.stages)
 
     @property
     def _waited(self) -> int:

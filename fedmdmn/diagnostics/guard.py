@@ -14,7 +14,7 @@ from fedmdmn.core.method import Part, Server
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.site import Site, Source
 from fedmdmn.core.sums import stacked
-from fedmdmn.diagnostics import agreement, conflict_words
+from fedmdmn.diagnostics import conflict_words, peer_auc
 from fedmdmn.diagnostics.distances import Distances
 from fedmdmn.diagnostics.label_conflict import Evidence, find_conflicts
 from fedmdmn.diagnostics.warnings import FAR
@@ -87,7 +87,7 @@ class Guard(Part):
             scores.append(site.apply(site.network, rows).log_softmax(dim=1))
         unit = torch.from_numpy(site.units(rows))
         return {
-            "tables": torch.stack([agreement.agreement_table(each, y) for each in scores]),
-            "pairs": torch.stack([agreement.pair_table(each, y) for each in scores]),
-            "units": agreement.class_units(y, unit, self.sizes["outputs"]),
+            "tables": torch.stack([peer_auc.agreement_table(each, y) for each in scores]),
+            "pairs": torch.stack([peer_auc.pair_table(each, y) for each in scores]),
+            "units": peer_auc.class_units(y, unit, self.sizes["outputs"]),
         }

@@ -9,6 +9,7 @@ from fedmdmn.core.exchange import Payload
 from fedmdmn.core.method import Anchored, Method, Server
 from fedmdmn.core.optimisers import ramp
 from fedmdmn.core.plan import Plan
+from fedmdmn.core.schedule import PAUSE
 from fedmdmn.core.site import Site, Source
 from fedmdmn.core.state import MODEL, SOURCE_WEIGHTS, Key
 from fedmdmn.data.features import Index
@@ -16,19 +17,21 @@ from fedmdmn.diagnostics.guard import Guard
 from fedmdmn.methods.mdmn import SMOOTHING, MdmnOptions
 from fedmdmn.models.network import Network
 from fedmdmn.models.predictor import Model
-from fedmdmn.training import clusters, self_training
+from fedmdmn.training import self_training
 from fedmdmn.training.absence import SmoothedDistances
-from fedmdmn.training.anchor import ANCHOR, CLUSTERING, COHERENCES, Anchor
+from fedmdmn.training.anchor import ANCHOR, Anchor
 from fedmdmn.training.calibration import Calibration
+from fedmdmn.training.clustering import CLUSTERING
 from fedmdmn.training.domain_loss import DomainLoss
 from fedmdmn.training.focus import Focus, near_shares
+from fedmdmn.training.harm_check import HarmCheck
 from fedmdmn.training.local_steps import LocalSteps
 from fedmdmn.training.matching import among, distances_from, matching_weights
 from fedmdmn.training.trainer import Objective
 
-WARM_UP, RISE = 0.2, 0.2
-"""The shares of a run before a target starts to train itself, and until it does so in full."""
-TRUST, KEPT = Key("trust"), Key("kept")
+MEASURED_EVERY = 10
+"""Rounds between looks at what near rows say, which changes slowly."""
+TRUST, KEPT, BACKING = Key("trust"), Key("kept"), Key("backing")
 
 _BY_MODALITY = {
     "vector": {"information": 1.0, "pseudo_labels": 0.0, "confidence": 0.9, "teacher": 0.0},
@@ -63,6 +66,7 @@ class MdmnPlus(Method[MdmnPlusOptions], Anchored):
         self.steps = LocalSteps(plan, network, self.objective)
         self.guard, self.calibration = Guard(plan, network), Calibration(plan, network)
         self.anchor, self.focus = Anchor(plan, network), Focus(plan)
+        self.check = HarmCheck(plan, network, self.options.fall_back)
 
     def start(self, server: Server) -> None:
         self.critic.start(server)
@@ -71,15 +75,18 @@ class MdmnPlus(Method[MdmnPlusOptions], Anchored):
         server[TRUST] = self.guard.trust(server) if guarded else everyone
 
     def round(self, server: Server) -> None:
+        usual = self._usual(server)
         if ANCHOR.name not in server.state:  # or a checkpoint of the first release, which had none
-            self.anchor.start(server, self._usual(server))
+            server[ANCHOR], server[CLUSTERING] = server[MODEL].clone(), torch.zeros(())
             self.focus.start(server)
+        if BACKING.name not in server.state or not server.round % MEASURED_EVERY:
+            self._look_at_neighbours(server)
         # 1. The critic finds which sites are near, as in `mdmn`.
         means = self.critic.ascend(server, self.weights(server))
         self.distances.add(server, distances_from(means))
         weights = self.weights(server)
         # 2. The anchor takes a round of FedAvg, which shows whether nearness is worth following.
-        self.focus.add(server, self.anchor.advance(server, self._usual(server)), weights)
+        self.focus.add(server, self.anchor.advance(server, usual), weights)
         server[SOURCE_WEIGHTS] = shares = self.source_weights(server, weights)
         # 3. It also says how far to adapt, and to which class shares.
         steadiness = self_training.steadiness(float(server[CLUSTERING]))
@@ -88,32 +95,38 @@ class MdmnPlus(Method[MdmnPlusOptions], Anchored):
             sources = torch.tensor(self.plan.labels.shares)
             mean, predicted, doubt = self.anchor.predictions(server)
             predicted = mean.lerp(predicted, steadiness)
-            expected = self_training.expected_shares(sources, predicted, steadiness * doubt)
-            expected = expected.lerp(sources, clusters.support(server[COHERENCES])[:, None])
+            reach = self_training.reach(doubt, len(sources)) + server[BACKING]
+            expected = self_training.expected_shares(sources, predicted, steadiness * reach)
             rho *= self_training.overlap(sources, expected)
             told = {"expected": expected, "steadiness": torch.tensor(steadiness)}
         server.record(steadiness=round(steadiness, 3))
         # 4. The adapted model lowers L_Y + rho L_D, and the targets' own losses.
         self.steps.descend(server, shares, self.critic.pull(server, weights, means, rho), **told)
 
+    def _look_at_neighbours(self, server: Server) -> None:
+        clustering = self.check.clustering
+        if not (clustering.as_they_are and server[CLUSTERING]):
+            clustering.measure(server, server[ANCHOR], self._usual(server))
+        server[BACKING] = torch.zeros(len(self.plan.targets))
+        if self.plan.labels.classes:
+            server[BACKING] = server[CLUSTERING] * clustering.backing(server, server[ANCHOR])
+
     def finish(self, server: Server) -> None:
         if self.plan.labels.classes:  # self-training leaves a model too sure of itself
             self.calibration.run(server, self._trusted(server))
-        if self.options.fall_back and ANCHOR.name in server.state:
-            server[KEPT] = kept = self.anchor.kept(server)
-            if len(kept) == 1:
-                server[MODEL] = server[ANCHOR].lerp(server[MODEL], server.state.pop(KEPT.name))
+        if ANCHOR.name not in server.state:
+            return
+        adapted = dict.fromkeys(self.plan.targets, server[MODEL])
+        if passed := self.check.passed(server, server[ANCHOR], adapted, self._usual(server)):
+            server[KEPT] = torch.tensor([target in passed for target in self.plan.targets])
+        else:
+            server[MODEL] = server[ANCHOR].clone()
 
     def model(self, server: Server) -> Model:
-        """Of several targets, one that falls back has a model of its own."""
+        """A target that falls back, where others do not, has the anchor as a model of its own."""
         named = self.network.flat.named
-        own = {
-            target: named(server[ANCHOR].lerp(server[MODEL], kept))
-            for target, kept in zip(
-                self.plan.targets, server.state.get(KEPT.name, ()), strict=False
-            )
-            if kept < 1
-        }
+        kept = zip(self.plan.targets, server.state.get(KEPT.name, ()), strict=False)
+        own = {target: named(server[ANCHOR]) for target, passed in kept if not passed}
         return Model("network", named(server[MODEL]), own)
 
     def unadapted(self, server: Server) -> Model:
@@ -140,14 +153,14 @@ class MdmnPlus(Method[MdmnPlusOptions], Anchored):
         return [site for site in self.plan.sources if server[TRUST][self.plan.index[site]]]
 
     def objective(self, site: Site, inbox: Payload) -> Objective:
-        """As in `mdmn`; and after the warm-up, a target also learns from its own predictions."""
+        """As in `mdmn`; and once the sources are learnt, a target also teaches itself."""
         options, train = self.options, self.plan.scenario.train
         matched = self.critic.term(site, inbox)
-        if isinstance(site, Source) or "expected" not in inbox or site.progress < WARM_UP:
+        if isinstance(site, Source) or "expected" not in inbox or site.progress <= PAUSE:
             return Objective(inbox["share"], matched)
         assert train.batch_size and train.local_steps
         shares = inbox["expected"][self.plan.targets.index(site.name)].to(site.network.device)
-        strength = min(1.0, (site.progress - WARM_UP) / RISE + 0.1)
+        strength = min(1.0, site.progress / PAUSE - 1)
         information = strength * (options.information or 0.0) * float(inbox["steadiness"])
         pseudo_labels = strength * (options.pseudo_labels or 0.0) * self_training.evenness(shares)
         rows = site.draw(train.batch_size * train.local_steps)

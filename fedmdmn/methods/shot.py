@@ -2,6 +2,7 @@
 
 The sources train a model. Each target then freezes its predictor, and trains an encoder of its own
 to give sure and varied predictions. Nothing leaves a target until it hands in that encoder.
+The paper has no check, and `fall_back: false` gives its form.
 """
 
 import torch
@@ -17,6 +18,7 @@ from fedmdmn.core.state import MODEL
 from fedmdmn.models.network import Network
 from fedmdmn.models.predictor import Model
 from fedmdmn.scenario import Settings
+from fedmdmn.training.harm_check import HarmCheck
 from fedmdmn.training.self_training import information_loss
 from fedmdmn.training.supervised import Supervised
 
@@ -27,6 +29,7 @@ ROWS_A_CLASS, FEWEST_ROWS = 20, 512
 class ShotOptions(Settings):
     weight: float = Field(default=0.3, ge=0)
     pseudo_labels: float = Field(default=0.3, ge=0)
+    fall_back: bool = True
 
 
 def nearest_centroids(z: Tensor, probabilities: Tensor) -> Tensor:
@@ -50,6 +53,7 @@ class Shot(Method[ShotOptions], Anchored):
     def __init__(self, plan: Plan, network: Network) -> None:
         super().__init__(plan, network)
         self.supervised = Supervised(plan, network)
+        self.check = HarmCheck(plan, network, self.options.fall_back)
         self.first_rounds = (plan.rounds + 1) // 2
 
     def round(self, server: Server) -> None:
@@ -62,9 +66,12 @@ class Shot(Method[ShotOptions], Anchored):
         server.ask(self.adapt, shared, sites=self.plan.targets)
 
     def finish(self, server: Server) -> None:
-        if self.plan.rounds > self.first_rounds:
-            for target, reply in server.ask(self.hand_in, {}, sites=self.plan.targets).items():
-                server.state[f"own {target}"] = server[MODEL] + reply["update"]
+        if self.plan.rounds == self.first_rounds:
+            return
+        replies = server.ask(self.hand_in, {}, sites=self.plan.targets)
+        own = {target: server[MODEL] + reply["update"] for target, reply in replies.items()}
+        for target in self.check.passed(server, server[MODEL], own, self.plan.shares()):
+            server.state[f"own {target}"] = own[target]
 
     def model(self, server: Server) -> Model:
         named, state = self.network.flat.named, server.state

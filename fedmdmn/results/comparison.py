@@ -39,6 +39,8 @@ class Standing(Contrast, Scored):
     method: str = ""
     variant: dict[str, Any] = {}
     reference: str | None = None
+    unguarded: bool = False
+    """Whether its check on adapting was turned off."""
     seconds: float | None = None
     bytes: float | None = None
     chose: dict[str, int] = {}

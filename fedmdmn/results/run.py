@@ -38,11 +38,12 @@ class Member(Record):
 
 
 class Fallback(Record):
-    """How much of its adaptation a target kept, and the two figures that decided it."""
+    """How much of its adaptation a target kept, and the figures that decided it."""
 
     kept: float
     agreement: float
     coherence: float
+    forced: float | None = None
 
 
 class Origin(Record):

@@ -99,6 +99,7 @@ def _methods(rows: Mapping[str, Row], chosen: Chosen, score: Score, batch: Batch
             cell.chosen, cell.runs = own.point, [trial.folder for trial in own.trials]
         entry.method, entry.variant = rows[label].method, rows[label].variant
         entry.reference = references[label]
+        entry.unguarded = any(w.kind == "unguarded" for r in results for w in r.warnings)
         entry.seconds = mean([sum(result.seconds.values()) for result in results])
         entry.bytes = mean([sum(sum(s.values()) for s in r.sent.values()) for r in results])
         entry.chose = dict(Counter(r.chosen.method for r in results if r.chosen).most_common())
@@ -143,6 +144,8 @@ def _notes(
             yield f"{method} chose {runs} of its {sum(entry.chose.values())} runs."
         if entry.reference:
             yield f"{method} is a reference, and is not ranked: {entry.reference}."
+        if entry.unguarded:
+            yield f"{method} is unguarded: nothing undoes its adapting where that goes wrong."
         if entry.mean is None and counted:
             yield f"{method} has no mean or rank: a run failed, or its score is undefined."
 

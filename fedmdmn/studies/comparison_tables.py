@@ -30,7 +30,7 @@ def _cells(entry: Standing | Cell, score: str) -> list[str]:
 
 
 def _label(method: str, entry: Standing) -> str:
-    return method + " (ref.)" * bool(entry.reference)
+    return method + " (ref.)" * bool(entry.reference) + " (unguarded)" * entry.unguarded
 
 
 def by_method(comparison: Comparison) -> Table:

@@ -4,6 +4,7 @@ Each source poses as the target. Its own update shows where its labels would tak
 near neighbours' updates foretell that better than everyone's do, nearness is worth following.
 """
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,7 +12,6 @@ from fedmdmn.core.method import Server
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.state import Key
 from fedmdmn.core.sums import Sums
-from fedmdmn.training.agreement import rising
 
 SUMS = Key("focus sums")
 MOST = 0.9
@@ -47,7 +47,8 @@ def focus(sources: int, slope: float, progress: float) -> float:
     The critic needs some rounds to find the neighbours, so the rehearsal takes over from full
     support during the first half of a run.
     """
-    support = 1 + (rising(slope, SLOPES) - 1) * min(1.0, 2 * progress)
+    rehearsed = float(np.interp(slope, SLOPES, (0, 1)))
+    support = 1 + (rehearsed - 1) * min(1.0, 2 * progress)
     return MOST * max(0.0, 1 - (FEWEST / sources) ** 2) * support
 
 

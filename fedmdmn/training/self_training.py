@@ -15,16 +15,23 @@ def steadiness(clustering: float) -> float:
     return clustering**2 / (clustering**2 + (1 - clustering) ** 2)
 
 
-def expected_shares(sources: Tensor, predicted: Tensor, mistakes: Tensor) -> Tensor:
-    """The class shares to expect at each target: as near the sources' as mistakes can explain.
+def reach(mistakes: Tensor, classes: int) -> Tensor:
+    """How far mending a share `mistakes` of the rows can move the class shares, in total variation.
 
-    `predicted` is (targets, classes), from an unadapted model that gets a share `mistakes` of each
-    target's rows wrong. Mending them cannot move the shares farther than that, in total variation.
     A part of them cancel each other, which is taken to be one in the number of classes.
     """
+    return mistakes * (1 - 1 / classes)
+
+
+def expected_shares(sources: Tensor, predicted: Tensor, reaches: Tensor) -> Tensor:
+    """The class shares to expect at each target: as near the sources' as mistakes can explain.
+
+    `predicted` is (targets, classes), from an unadapted model. Each target's may move as far as its
+    entry in `reaches`, in total variation.
+    """
     gap = (predicted - sources).abs().sum(dim=1) / 2
-    reach = mistakes * (1 - 1 / len(sources))
-    shares = predicted.lerp(sources, (reach / gap.clamp(min=1e-9)).clamp(max=1)[:, None]) + 1e-3
+    explained = reaches / gap.clamp(min=1e-9)
+    shares = predicted.lerp(sources, explained.clamp(0, 1)[:, None]) + 1e-3
     return shares / shares.sum(dim=1, keepdim=True)
 
 

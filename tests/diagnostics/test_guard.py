@@ -7,7 +7,7 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 import fedmdmn
-from fedmdmn.diagnostics import agreement
+from fedmdmn.diagnostics import peer_auc
 from fedmdmn.diagnostics.label_conflict import Evidence, find_conflicts
 
 
@@ -30,19 +30,19 @@ def test_an_agreement_table_holds_each_labels_auc_under_each_score():
     torch.manual_seed(0)
     scores, y = torch.randint(5, (60, 3)).float(), torch.arange(60) % 2
     y[:3] = 2
-    table = agreement.agreement_table(scores, y)
+    table = peer_auc.agreement_table(scores, y)
     expected = [[roc_auc_score(y == c, scores[:, k]) for k in range(3)] for c in range(2)]
     np.testing.assert_allclose(table[:2], expected, atol=1e-6)
     assert table[2].tolist() == [0.5] * 3
     two = y < 2
-    pairs = agreement.pair_table(scores, y)
+    pairs = peer_auc.pair_table(scores, y)
     between = roc_auc_score(y[two] == 0, (scores[:, 0] - scores[:, 1])[two])
     assert [pairs[0, 1], pairs[1, 0], pairs[0, 2]] == pytest.approx([between, between, 0.5])
 
 
 def test_rows_of_one_patient_are_worth_one():
     y, unit = torch.tensor([0] * 6 + [1] * 6), torch.tensor([0, 0, 0, 1, 1, 1, *range(2, 8)])
-    assert agreement.class_units(y, unit, 2).tolist() == [2, 6]
+    assert peer_auc.class_units(y, unit, 2).tolist() == [2, 6]
 
 
 def test_it_names_a_miscoded_source_and_its_classes_and_leaves_it_out(tmp_path):

@@ -4,7 +4,7 @@ from federations import run, scenario, write_sites
 from first_release import weights_in
 
 from fedmdmn.models import store
-from fedmdmn.training import anchor
+from fedmdmn.training import harm_check
 
 
 def test_it_beats_fedavg_where_the_target_is_moved_across_the_boundary(tmp_path):
@@ -83,7 +83,7 @@ def test_a_target_with_no_firm_start_falls_back_alone_and_is_told(tmp_path):
 
 
 def test_a_lone_target_that_falls_back_gets_the_model_of_fedavg(tmp_path, monkeypatch):
-    monkeypatch.setattr(anchor, "FAITHFUL", (2, 3))
+    monkeypatch.setattr(harm_check, "LEAST_AGREEMENT", 2)
     keys = scenario(write_sites(tmp_path / "sites"))
     for name, more in {
         "fedavg": {"method": "fedavg"},

@@ -1,6 +1,5 @@
 """A round of mdmn-plus and its ending, worked out from docs/method.md."""
 
-import pytest
 import torch
 from by_hand import RATE, SHARES, ByHand
 from torch.distributions import Categorical, kl_divergence
@@ -8,26 +7,26 @@ from torch.nn.functional import cross_entropy
 
 from fedmdmn.core.state import SOURCE_WEIGHTS
 from fedmdmn.methods.mdmn import Mdmn
-from fedmdmn.methods.mdmn_plus import TRUST, MdmnPlus
-from fedmdmn.training import agreement, calibration
-from fedmdmn.training.anchor import ANCHOR, CLUSTERING, COHERENCES
+from fedmdmn.methods.mdmn_plus import BACKING, TRUST, MdmnPlus
+from fedmdmn.training import calibration
+from fedmdmn.training.anchor import ANCHOR
+from fedmdmn.training.clustering import CLUSTERING
 
 STEADINESS = 0.9
 """At a clustering of 0.75, whose odds are 3."""
-BACKING = {"t": 0.375, "u": 0.0}
-"""The clusters at t are half clear, and a quarter of the margin better at equal shares."""
+BACKED = {"t": 0.05, "u": -0.02}
 
 
 def begun(sites="abtu", **options):
     """A third of the way through, with an anchor that leans to the first class."""
     options = {"guard": False, "focus": 0, "rho": 0} | options
     server = ByHand(MdmnPlus, sites, train={"batch_size": 60}, **options)
-    server.part.anchor.start(server, server.plan.shares())
+    server[ANCHOR] = server.state["model"].clone()
     server.part.focus.start(server)
-    server.round = 1  # in which the anchor measures nothing
     server[ANCHOR][-2] += 3
+    server.round = 1  # in which near rows are not looked at
     server[CLUSTERING] = torch.tensor(0.75)
-    server[COHERENCES] = torch.tensor([[0.72, 0.725], [0.9, 0.8]])[: len(server.plan.targets)]
+    server[BACKING] = torch.tensor([*BACKED.values()])[: len(server.plan.targets)]
     return server
 
 
@@ -40,10 +39,9 @@ def chances(server, model, site):
 def expected_shares(server, target):
     p = chances(server, server[ANCHOR], target)
     first = 0.1 * p[:, 0].mean() + STEADINESS * (p[:, 0] > 0.5).float().mean()
-    first -= STEADINESS * p.amin(dim=1).mean() / 2
+    first -= STEADINESS * (p.amin(dim=1).mean() / 2 + BACKED[target])
     assert first > 0.6
     first = (first + 1e-3) / 1.002
-    first += BACKING[target] * (0.5 - first)
     return torch.stack([first, 1 - first])
 
 
@@ -57,13 +55,13 @@ def test_the_anchor_takes_a_round_of_fedavg_among_the_trusted_sources():
 
 
 def test_a_target_grows_sure_in_the_expected_shares_and_learns_from_its_teacher():
-    server = begun(information=0.7, pseudo_labels=0.4, confidence=0.8, teacher=0.75)
+    server = begun(information=0.7, pseudo_labels=0.4, confidence=0.9, teacher=0.75)
     first = server.state["model"].clone()
     old = {target: first + 0.5 * torch.randn(len(first)) for target in "tu"}
     for target in "tu":
         server.sites[target].state["teacher"] = old[target]
     followed, loss = server.step(), server.labelled()
-    strength, kept = (1 / 3 - 0.2) / 0.2 + 0.1, []
+    strength, kept = 1 / 3, []
     for target in "tu":
         shares, teacher = expected_shares(server, target), 0.75 * old[target] + 0.25 * first
         torch.testing.assert_close(server.sites[target].state["teacher"], teacher)
@@ -72,17 +70,17 @@ def test_a_target_grows_sure_in_the_expected_shares_and_learns_from_its_teacher(
         logits = server.own(server.x[target])
         own = Categorical(logits=logits)
         spread = kl_divergence(Categorical(own.probs.mean(dim=0)), Categorical(shares))
-        lesson = cross_entropy(logits[sure > 0.8], classes[sure > 0.8], reduction="sum") / len(sure)
+        lesson = cross_entropy(logits[sure > 0.9], classes[sure > 0.9], reduction="sum") / len(sure)
         loss += strength * 0.7 * STEADINESS * (own.entropy().mean() + spread)
         loss += strength * 0.4 * 4 * shares.prod() * lesson
-        kept += (sure > 0.8).tolist()
+        kept += (sure > 0.9).tolist()
     assert any(kept) and not all(kept)
     torch.testing.assert_close(followed, server.gradient(loss))
 
 
-def test_in_the_warm_up_a_target_does_not_train_itself():
+def test_in_the_first_quarter_a_target_does_not_train_itself():
     server = begun(information=0.7)
-    server.progress = 0.19
+    server.progress = 0.24
     followed, labelled = server.step(), server.gradient(server.labelled())
     torch.testing.assert_close(followed / followed.norm(), labelled / labelled.norm())
 
@@ -108,19 +106,6 @@ def test_focus_moves_the_sources_shares_towards_the_cubes_of_the_targets_weights
     torch.testing.assert_close(server[SOURCE_WEIGHTS][:2], shares)
     labelled = server.labelled(dict(zip("ab", shares, strict=True)))
     torch.testing.assert_close(followed, server.gradient(labelled))
-
-
-@pytest.mark.parametrize("sites", ["abt", "abtu"])
-def test_a_target_keeps_its_firmness_times_its_faithfulness_of_the_adaptation(monkeypatch, sites):
-    """Agreement of 0.22 is 0.8 of the way up, and coherence of 0.375 / 0.75 a quarter."""
-    server = begun(sites)
-    monkeypatch.setattr(agreement, "gaps", lambda *_: torch.tensor([0.78, 1]))
-    monkeypatch.setattr(agreement, "neighbour_gaps", lambda *_: torch.tensor([0.625, 1]))
-    expected = 0.8 * server[ANCHOR] + 0.2 * server.state["model"]
-    server.part.finish(server)
-    model = server.part.model(server)
-    torch.testing.assert_close(model.own.get("t", model.shared), server.own.flat.named(expected))
-    assert "no firm start" in server.notices[0].message
 
 
 def test_calibration_divides_the_logits_by_the_temperature_of_least_validation_loss():

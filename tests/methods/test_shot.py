@@ -45,7 +45,9 @@ def test_a_round_of_the_first_half_is_two_of_fedavgs():
 
 def test_each_target_lowers_the_papers_loss_under_a_frozen_predictor(monkeypatch):
     keys = {"model": {"width": 6, "dropout": 0.5}}
-    server = ByHand(Shot, train={"batch_size": 60}, keys=keys, weight=0.7, pseudo_labels=0.4)
+    server = ByHand(
+        Shot, train={"batch_size": 60}, keys=keys, weight=0.7, pseudo_labels=0.4, fall_back=False
+    )
     own, first = server.own.eval(), server.state["model"]
     first[own.flat.spans["predictor.1.bias"]] = 0
     batches_in_order(monkeypatch)

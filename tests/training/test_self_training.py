@@ -33,7 +33,7 @@ def test_shares_move_towards_the_sources_as_far_as_mistakes_explain(predicted, m
     shares = self_training.expected_shares(
         torch.tensor([0.5, 0.5]),
         torch.tensor([[predicted, 1 - predicted]]),
-        torch.tensor([mistakes]),
+        self_training.reach(torch.tensor([mistakes]), 2),
     )
     assert shares[0, 0].item() == pytest.approx(expected, abs=1e-3)
 

@@ -84,7 +84,8 @@ class _Comparison:
         return {name: gain if self.sign > 0 else gain.reversed() for name, gain in gains.items()}
 
     def _named(self, method: str) -> str:
-        return method + " (reference)" * bool(self.methods[method].reference)
+        entry = self.methods[method]
+        return method + " (reference)" * bool(entry.reference) + " (unguarded)" * entry.unguarded
 
     def _score(self, value: float | None) -> str:
         return words.score(self.scale.key, value)

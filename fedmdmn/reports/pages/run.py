@@ -110,15 +110,22 @@ def _adaptation(result: RunResult) -> Iterator[Block]:
         )
     if checked := result.adaptation:
         yield Table(
-            ("target", "adaptation kept", "agreement", "coherence"),
+            ("target", "adaptation kept", "agreement", "coherence", "shares forced"),
             [
-                (name, f"{e.kept:.0%}", f"{e.agreement:.2f}", f"{e.coherence:.2f}")
+                (
+                    name,
+                    f"{e.kept:.0%}",
+                    f"{e.agreement:.2f}",
+                    f"{e.coherence:.2f}",
+                    "" if e.forced is None else f"{max(e.forced, 0):.0%}",
+                )
                 for name, e in checked.items()
             ],
-            "An unadapted model was trained too, and a target falls back towards it if either "
-            "figure is low. Agreement is between the two models' predictions, beyond chance. "
-            "Coherence is how alike the unadapted model's predictions are for rows that are alike. "
-            "Both run from 0 to 1, and neither uses the target's labels.",
+            "An unadapted model was trained too, and a target falls back on it if adapting went "
+            "wrong. Agreement is between the two models' predictions, beyond chance. Coherence is "
+            "how alike the unadapted model's predictions are for rows that are alike. Both run "
+            "from 0 to 1, and should not be low. The last column is how far adapting moved the "
+            "class shares beyond what the rows bear out. None uses the target's labels.",
         )
 
 

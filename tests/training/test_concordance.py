@@ -3,7 +3,7 @@ import torch
 from sklearn.metrics import cohen_kappa_score
 from torch.nn.functional import one_hot
 
-from fedmdmn.training.agreement import beyond_chance, gaps, neighbour_gaps
+from fedmdmn.training.concordance import beyond_chance, gaps, neighbour_gaps
 
 
 def test_for_classes_it_is_cohens_kappa():
