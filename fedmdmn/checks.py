@@ -212,7 +212,7 @@ class Accepted:
             self._entries.add((kind, subject))
 
     def has(self, kind: str, subject: str) -> bool:
-        return (kind, fold(subject)) in self._entries
+        return not self._entries.isdisjoint({(kind, fold(subject)), (kind, "*")})
 
     def sort(self, told: Iterable[Notice]) -> tuple[list[Stop], list[Notice]]:
         """The stops that are not accepted, and the notices that are no stops."""

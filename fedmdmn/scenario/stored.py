@@ -6,7 +6,10 @@ from pydantic import BeforeValidator
 
 from fedmdmn.scenario.schema import Scenario
 
-AS_IT_WAS: dict[str, Any] = {"privacy": {"min_count": 1}}
+AS_IT_WAS: dict[str, Any] = {
+    "privacy": {"min_count": 1},
+    "accept": ("repeated-id:*", "unknown-label:*", "wild-label:*"),
+}
 """What a run did before there was such a key."""
 
 

@@ -165,7 +165,10 @@ def _hardly_varies(column: SiteColumns, target: str) -> bool:
         return True
     sums = column.filled[target]
     constant = sums.moments["squares"][0] == 0 if sums.moments else len(sums.categories) == 1
-    return constant and sums.present >= 5 * ENOUGH
+    # A rare value may be absent by chance, or hidden by the gate.
+    counts = [[*(own.levels or own.categories).values()] or [0] for own in column.taught.values()]
+    others = 1 - sum(map(max, counts)) / sum(own.present for own in column.taught.values())
+    return constant and others * sums.present >= 2 * SURE
 
 
 def gaps(column: SiteColumns) -> Found:
