@@ -6,7 +6,19 @@ Every other module is private.
 """
 
 import fedmdmn.quiet  # noqa: F401
-from fedmdmn.api import adapt, check, compare, export, init, load, predict, report, run, study
+from fedmdmn.api import (
+    adapt,
+    check,
+    compare,
+    export,
+    init,
+    load,
+    predict,
+    report,
+    run,
+    study,
+    validate,
+)
 from fedmdmn.errors import RunError, UserError
 
 __all__ = [
@@ -22,4 +34,5 @@ __all__ = [
     "report",
     "run",
     "study",
+    "validate",
 ]

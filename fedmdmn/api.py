@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from fedmdmn.runs.predict import Trained
+    from fedmdmn.runs.resolve import Resolved
 
 ScenarioLike = str | Path | Mapping[str, Any]
 Overrides = Mapping[str, Any] | None
@@ -59,19 +60,54 @@ def run(
     values by dotted key, as `--set` does. `report=False` skips `report.html` and the figures.
     `data` takes the place of the scenario's files, and its `data` block may then be left out.
     """
-    from fedmdmn.runs.folder import default_folder, run_into
     from fedmdmn.runs.resolve import resolve
-    from fedmdmn.terminal import progress_bar
 
     with _working_on(data):
-        resolved = resolve(scenario, overrides)
-        folder = Path(out) if out else default_folder(resolved.name, resume)
-        with progress_bar(resolved.scenario.method, "rounds", progress) as advance:
-            rehearsing = partial(advance, unit="rehearsal fits")
-            result = run_into(folder, resolved, engine, resume, advance, on_rehearsal=rehearsing)
-        if report:
-            write_report(folder)
+        return _run(resolve(scenario, overrides), out, engine, resume, progress, report)
+
+
+def _run(
+    resolved: "Resolved",
+    out: str | Path | None,
+    engine: str,
+    resume: bool,
+    progress: bool,
+    report: bool,
+) -> dict[str, Any]:
+    from fedmdmn.runs.folder import default_folder, run_into
+    from fedmdmn.terminal import progress_bar
+
+    folder = Path(out) if out else default_folder(resolved.name, resume)
+    with progress_bar(resolved.scenario.method, "rounds", progress) as advance:
+        rehearsing = partial(advance, unit="rehearsal fits")
+        result = run_into(folder, resolved, engine, resume, advance, on_rehearsal=rehearsing)
+    if report:
+        write_report(folder)
     return result | {"folder": str(folder)}
+
+
+def validate(
+    scenario: ScenarioLike,
+    out: str | Path | None = None,
+    *,
+    data: Data = None,
+    overrides: Overrides = None,
+    engine: str = "ray",
+    resume: bool = False,
+    progress: bool = False,
+    report: bool = True,
+) -> dict[str, Any]:
+    """Leave out each site in turn, and return `validation.json` with its "folder".
+
+    The folder is also that of a run, whose model `predict` takes. The keywords are `run`'s.
+    """
+    from fedmdmn.runs.resolve import resolve, validating
+
+    with _working_on(data):
+        result = _run(
+            validating(resolve(scenario, overrides)), out, engine, resume, progress, report
+        )
+    return {**result["validation"], "folder": result["folder"]}
 
 
 def check(

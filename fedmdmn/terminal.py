@@ -16,6 +16,10 @@ class Advance(Protocol):
     def __call__(self, done: int, total: int, /, unit: str = ...) -> None: ...
 
 
+def unheard(done: int, total: int, /, unit: str = "") -> None:
+    """An `Advance` for work that no one watches."""
+
+
 @contextmanager
 def progress_bar(title: str, unit: str, shown: bool) -> Iterator[Advance]:
     """Yield `advance(done, total)`: a bar with the time left, or a line each tenth in a log.

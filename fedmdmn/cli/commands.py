@@ -3,6 +3,8 @@
 import csv
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -35,6 +37,7 @@ Accept = Annotated[
     typer.Option(metavar="KIND:NAME", help="Say that the data is right, as a stop prints it."),
 ]
 Engine = Annotated[str, typer.Option(metavar="ray|local", help="Ray's workers, or this process.")]
+Resume = Annotated[bool, typer.Option("--resume", help="Carry on from the checkpoint.")]
 Seeds = Annotated[int, typer.Option(metavar="N", help="How many seeds.")]
 Targets = Annotated[
     str | None, typer.Option(metavar="all|X,Y", help="Make each site the target in turn.")
@@ -56,6 +59,17 @@ def _overrides(pairs: list[str] | None) -> dict[str, Any]:
     from fedmdmn.scenario.files import assignments
 
     return assignments(pairs or ())
+
+
+@contextmanager
+def _resumable() -> Iterator[None]:
+    from fedmdmn import terminal
+
+    try:
+        yield
+    except KeyboardInterrupt:
+        terminal.err.print("Stopped. Add --resume to the same command to carry on.")
+        raise typer.Exit(130) from None
 
 
 def _print_version(asked: bool) -> None:
@@ -81,20 +95,34 @@ def run(
     out: Out = None,
     pairs: Set = None,
     engine: Engine = "ray",
-    resume: Annotated[bool, typer.Option("--resume", help="Carry on from the checkpoint.")] = False,
+    resume: Resume = False,
 ) -> None:
-    """Train on a scenario's sites, and score its targets."""
-    from fedmdmn import terminal
+    """Train on a scenario's sites, and score its targets. With no targets, validate."""
     from fedmdmn.cli.run import show_result
 
-    try:
+    with _resumable():
         result = api.run(
             scenario, out, overrides=_overrides(pairs), engine=engine, resume=resume, progress=True
         )
-    except KeyboardInterrupt:
-        terminal.err.print("Stopped. Add --resume to the same command to carry on.")
-        raise typer.Exit(130) from None
     show_result(result)
+
+
+@app.command()
+def validate(
+    scenario: Scenario,
+    out: Out = None,
+    pairs: Set = None,
+    engine: Engine = "ray",
+    resume: Resume = False,
+) -> None:
+    """Leave out each site in turn, and pool the scores."""
+    from fedmdmn.cli.validation import show_validated
+
+    with _resumable():
+        found = api.validate(
+            scenario, out, overrides=_overrides(pairs), engine=engine, resume=resume, progress=True
+        )
+    show_validated(found)
 
 
 @app.command()

@@ -1,10 +1,10 @@
 """What `check` and `run` print."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from rich.text import Text
 
-from fedmdmn.cli.tables import show_table
+from fedmdmn.cli.tables import show_table, show_warnings
 from fedmdmn.errors import Notice, listing
 from fedmdmn.reports import outlook
 from fedmdmn.reports.figures.graph import Graph
@@ -19,11 +19,6 @@ from fedmdmn.studies.markup import figure
 from fedmdmn.tasks.task import Task, task_in
 from fedmdmn.terminal import out
 from fedmdmn.values import Json
-
-
-def show_warnings(warnings: Iterable[Notice]) -> None:
-    for warning in warnings:
-        out.print(f"Warning ({warning.kind}): {warning.message}")
 
 
 def show_check(found: Json) -> None:
@@ -102,6 +97,10 @@ def _show_weights(result: RunResult) -> None:
 def show_result(saved: Json) -> None:
     result = RunResult.model_validate(saved)
     targets, task = result.targets, task_in(result)
+    if result.validation:
+        from fedmdmn.cli.validation import show_validation  # which needs Matplotlib
+
+        show_validation(result.validation)
     show_outlook(result)
     if scored := {name: target for name, target in targets.items() if target.scored}:
         show_table(

@@ -1,13 +1,19 @@
-"""A table in the terminal. Users' text is never read as markup."""
+"""Tables and warnings in the terminal. Users' text is never read as markup."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from rich import box
 from rich.table import Table as Grid
 from rich.text import Text
 
+from fedmdmn.errors import Notice
 from fedmdmn.studies.markup import filled
 from fedmdmn.terminal import out
+
+
+def show_warnings(warnings: Iterable[Notice]) -> None:
+    for warning in warnings:
+        out.print(f"Warning ({warning.kind}): {warning.message}")
 
 
 def show_table(table: Sequence[Sequence[str]]) -> None:

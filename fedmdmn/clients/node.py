@@ -30,12 +30,13 @@ EXCHANGES = (
     "fedmdmn.clients.scoring",
     "fedmdmn.clients.saving",
     "fedmdmn.forecast.probes",
+    "fedmdmn.forecast.validation.appraising",
 )
 """The modules of the framework's own handlers. A site runs those and its fits' parts', no others.
 
 Each takes the `node` or the site's `fit`, then its `inbox`, then arguments, which are validated.
 """
-_MILESTONES = ("save", "score", "jackknife", "at_home")
+_MILESTONES = ("save", "score", "jackknife", "at_home", "appraise")
 """The exchanges at which a simulated site writes its log out."""
 NodeConfig = Mapping[str, str | int | float]
 """Its `site`, and in a simulation its `folder` and the number of its `gpu`."""

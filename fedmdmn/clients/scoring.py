@@ -168,7 +168,7 @@ def _entry(site: Site, predictor: Predictor, answers: Answers, file: Path | None
         return entry | dict.fromkeys(names) | {"undefined": dict.fromkeys(names, why)}
     y = answers.y[scored]
     y[len(answers.scored) :] = -1
-    entry |= task.score(y, predicted, _groups(rows, scored), rows.patients.of(scored))
+    entry |= task.score(y, predicted, groups_of(rows, scored), rows.patients.of(scored))
     if site.name in site.plan.targets and "events" in entry and entry["events"] is None:
         return _without_a_count(entry, task)
     return entry
@@ -182,7 +182,7 @@ def _without_a_count(entry: Json, task: Task) -> Json:
     return entry | intervals.entry({score.name: why for score in task.scores}, {})
 
 
-def _groups(rows: Rows, scored: Index) -> Ints | None:
+def groups_of(rows: Rows, scored: Index) -> Ints | None:
     """What the scored rows vary together by: their group, or else their recording.
 
     A lone recording is cut into stretches of about sqrt(n) windows, so that it has an interval.

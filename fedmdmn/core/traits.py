@@ -29,6 +29,8 @@ class Traits:
     """Whether it uses the targets' rows without their labels."""
     needs_a_target: ClassVar[bool] = True
     """If it adapts, whether it has nothing to offer a fit with no target."""
+    learns: ClassVar[bool] = True
+    """Whether it uses any site's labels."""
     self_trains: ClassVar[bool] = False
     """Whether it makes a target's predictions surer, so that their confidence says nothing."""
 
@@ -46,6 +48,11 @@ class Traits:
     def labels_asked(cls, scenario: Scenario) -> int:
         """How many labels a class each target is to hand over. Those rows are then not scored."""
         return 0
+
+    @classmethod
+    def reading(cls, scenario: Scenario) -> Scenario:
+        """Change how the sites read their data, before any of them does."""
+        return scenario
 
     @classmethod
     def suit(cls, scenario: Scenario) -> Scenario:

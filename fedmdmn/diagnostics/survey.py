@@ -65,6 +65,8 @@ class Survey(CriticTraining):
     def run(self, server: Server) -> Distances:
         """`server` is the survey's own, with the first model."""
         count, model = len(self.plan.sites), server.state["model"]
+        if count == 1:
+            return Distances(*torch.zeros(3, 1, 1))
         self.start(server)
         exchanges = 6 if self.plan.scenario.preset == "few-exchanges" else 30
         uniform = matching_weights(torch.zeros(count, count), 0.0)

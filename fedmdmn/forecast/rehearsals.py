@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from pydantic import BaseModel
@@ -24,6 +24,7 @@ from fedmdmn.server.federation import Federation
 from fedmdmn.server.fit import Fit
 from fedmdmn.values import Json
 
+R = TypeVar("R", bound=BaseModel)
 FITS, MOST_ALONE = 3, 5
 """Up to `MOST_ALONE` sources each pose in a fit of their own. More share `FITS` fits."""
 TOGETHER, TOGETHER_IF_ADAPTING = 8, 4
@@ -66,6 +67,10 @@ class Memory:
     def train(self, fit: Fit, key: str) -> None:
         """Train a fit to its end, from wherever it had got to."""
         fit.train()
+
+    def once(self, key: str, form: type[R], make: Callable[[], R]) -> R:
+        """What `make` gives, or gave before."""
+        return make()
 
 
 @dataclass(frozen=True)

@@ -39,11 +39,13 @@ PRIVATE = {
     "fedavg": "fedmdmn.methods.private.fedavg:PrivateFedAvg",
 }
 """What stands for a method under `privacy.epsilon`."""
+_UNTRAINED = {"equation": "fedmdmn.methods.equation:Equation"}
+"""What a scenario may name as its method, though it is no way to train."""
 
 
 def method_class(name: str, key: str = "method") -> type[Traits]:
     """A built-in method by name, or a user's by import path."""
-    found = lookup(name, METHODS, key, "Methods")
+    found = lookup(name, METHODS | _UNTRAINED, key, "Methods")
     if not (isinstance(found, type) and issubclass(found, Traits)):
         raise UserError(f'{key}: "{name}" is not a subclass of fedmdmn.methods.base.Method.')
     return found

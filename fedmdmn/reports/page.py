@@ -45,7 +45,7 @@ class Command:
     text: str
 
 
-Block = str | Picture | Table | Command | Layout
+Block = str | Finding | Picture | Table | Command | Layout
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from fedmdmn.reports.pages.adapted import adapted_page
 from fedmdmn.reports.pages.comparison import comparison_page
 from fedmdmn.reports.pages.run import run_page
 from fedmdmn.reports.pages.study import study_page
+from fedmdmn.reports.pages.validation import validation_page
 from fedmdmn.results.comparison import (
     Comparison,
 )
@@ -37,7 +38,9 @@ def _page(kind: str, saved: Json, canvas: Canvas) -> Page:
             return comparison_page(Comparison.model_validate(saved), canvas)
         case "adaptation":
             return adapted_page(AdaptedResult.model_validate(saved), canvas)
-    return run_page(RunResult.model_validate(saved), canvas)
+    result = RunResult.model_validate(saved)
+    page = run_page(result, canvas)
+    return validation_page(result.validation, page, canvas) if result.validation else page
 
 
 def _fault(error: Exception) -> str:

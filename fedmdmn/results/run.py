@@ -5,6 +5,7 @@ from typing import Literal
 from fedmdmn.errors import Notice
 from fedmdmn.results.record import BySite, Interval, Record, Scored, Summary
 from fedmdmn.results.sites import SiteScores, Target
+from fedmdmn.results.validation import Validation
 
 Changes = dict[str, dict[str, list[float]]]
 """By target and then by score, how it changes as each part of the rows is left out."""
@@ -94,6 +95,7 @@ class RunResult(Result):
     stacked: bool = False
     seconds: dict[str, float] = {}
     jackknife: Changes = {}
+    validation: Validation | None = None
 
 
 class AdaptedResult(Result):

@@ -22,6 +22,7 @@ from fedmdmn.runs.run import RESULT, Job
 from fedmdmn.scenario import Scenario, files, validate
 from fedmdmn.scenario.stored import AS_IT_WAS, as_stored
 from fedmdmn.server.channel import Channel
+from fedmdmn.terminal import Advance, unheard
 from fedmdmn.values import Json
 
 ENGINES = ("ray", "local")
@@ -115,7 +116,7 @@ def run_into(
     resume: bool,
     on_round: Callable[[int, int], None] = lambda done, rounds: None,
     cache: RowCache | None = None,
-    on_rehearsal: Callable[[int, int], None] = lambda made, planned: None,
+    on_rehearsal: Advance = unheard,
     in_batch: bool = False,
 ) -> Json:
     """Train, or finish training, and return `result.json`."""

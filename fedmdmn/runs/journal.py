@@ -2,15 +2,16 @@
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
 from fedmdmn.errors import UserError
+from fedmdmn.files import write_atomically
 from fedmdmn.folders import Folder
 from fedmdmn.forecast.auto import Auto
-from fedmdmn.forecast.rehearsals import UNADAPTED, Memory, Rehearsed
+from fedmdmn.forecast.rehearsals import UNADAPTED, Memory, R, Rehearsed
 from fedmdmn.runs import checkpoint
 from fedmdmn.runs.resolve import as_today
 from fedmdmn.scenario.files import differences
@@ -96,6 +97,17 @@ class Journal(Memory):
             exchanges=channel.exchanges,
         )
         self.folder.write(NAME, saved.model_dump_json())
+
+    def once(self, key: str, form: type[R], make: Callable[[], R]) -> R:
+        path = self.folder.path / UNDER_WAY / f"{seed_of(key)}.json"
+        try:
+            return form.model_validate_json(path.read_bytes())
+        except (FileNotFoundError, ValidationError):  # it is yet to be made, or is damaged
+            found = make()
+        self.folder.file(UNDER_WAY).mkdir(exist_ok=True)
+        write_atomically(path, found.model_dump_json())
+        self.keep({})
+        return found
 
     def train(self, fit: Fit, key: str) -> None:
         fit.slot, saved_at = seed_of(key), time.perf_counter()

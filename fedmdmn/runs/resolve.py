@@ -14,6 +14,7 @@ from fedmdmn.names import fold, natural
 from fedmdmn.plugins import search_in
 from fedmdmn.runs.public_plan import public_plan
 from fedmdmn.scenario import Scenario, files, validate
+from fedmdmn.scenario.validation import ValidationSettings
 
 ScenarioLike = str | Path | Mapping[str, Any]
 
@@ -63,6 +64,7 @@ def _resolve(
             "embedding: the picture takes row features out of the sites. To permit that, add "
             "`allow: [row-features]`."
         )
+    _refuse_to_overspend(scenario)
     model = scenario.model
     if model.pretrained and (beside := (folder or Path()) / model.pretrained).is_dir():
         model = model.model_copy(update={"pretrained": str(beside.resolve())})
@@ -103,9 +105,26 @@ def _resolve(
     }
     update |= {"data": reader.spec.model_dump(mode="json"), "model": model}
     scenario, sites = scenario.model_copy(update=update), [s for s in sites if s not in exclude]
+    scenario = method_class(scenario.method).reading(scenario)
     if scenario.privacy.epsilon:
         public_plan(scenario, sites)
     return Resolved(name, scenario, sites)
+
+
+def validating(resolved: Resolved) -> Resolved:
+    """For `validate`: with a `validation` block, if it has none."""
+    block = resolved.scenario.validation or ValidationSettings()
+    scenario = resolved.scenario.model_copy(update={"validation": block})
+    _refuse_to_overspend(scenario)
+    return Resolved(f"{resolved.name}-validation", scenario, resolved.sites)
+
+
+def _refuse_to_overspend(scenario: Scenario) -> None:
+    if scenario.validation and scenario.privacy.epsilon:
+        raise UserError(
+            "validation: a fit for each site that is left out would spend privacy.epsilon many "
+            "times over. Remove that key to validate, or use `run`."
+        )
 
 
 def as_today(stored: Scenario) -> Scenario:

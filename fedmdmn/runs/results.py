@@ -22,9 +22,11 @@ from fedmdmn.values import Json
 
 
 def _by_name(matrix: Tensor, sites: tuple[str, ...]) -> dict[str, dict[str, float]]:
+    """Empty for a lone site."""
     return {
         site: {other: round(v, 6) for other, v in zip(sites, row, strict=True) if other != site}
         for site, row in zip(sites, matrix.tolist(), strict=True)
+        if len(sites) > 1
     }
 
 

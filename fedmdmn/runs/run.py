@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from threading import Event
@@ -21,7 +22,9 @@ from fedmdmn.files import replacing
 from fedmdmn.folders import Folder
 from fedmdmn.forecast.forecaster import Forecaster
 from fedmdmn.forecast.rehearsals import Rehearser
+from fedmdmn.forecast.validation.validator import Validator, wanted
 from fedmdmn.models import store
+from fedmdmn.results.validation import Validation
 from fedmdmn.runs import checkpoint
 from fedmdmn.runs.journal import SITES, UNDER_WAY, Journal
 from fedmdmn.runs.resolve import as_today
@@ -33,11 +36,13 @@ from fedmdmn.server.channel import Channel
 from fedmdmn.server.federation import Federation
 from fedmdmn.server.fit import Fit, Snapshot
 from fedmdmn.stamp import code_stamp
+from fedmdmn.terminal import Advance, unheard
 from fedmdmn.values import Json
 
 CURVE_POINTS = 10
 RESULT = "result.json"
 """It is written last, and marks the run as finished."""
+VALIDATION = "validation.json"
 BASIS, ANCHOR = "basis.json", "anchor.safetensors"
 """What `adapt` needs, in place of the sources."""
 
@@ -49,7 +54,7 @@ class Job:
     scenario: Scenario
     out: Path
     on_round: Callable[[int, int], None] = lambda done, rounds: None
-    on_rehearsal: Callable[[int, int], None] = lambda made, planned: None
+    on_rehearsal: Advance = unheard
     notices: Sequence[Notice] = ()
     """Warnings about how the run is carried out, for its result."""
     jackknife: bool = False
@@ -85,6 +90,10 @@ class Run:
             (enrolment := federation.enrol()).refuse_stops()
             say_mends(enrolment.notices)
         journal = Journal(self.folder, federation, self.interval)
+        validator = None
+        if wanted(federation) and not self.job.checked:
+            on_site = partial(self.job.on_rehearsal, unit="sites left out")
+            validator = Validator(federation, journal, on_site)
         rehearser = Rehearser(federation, memory=journal, on_fit=self.job.on_rehearsal)
         found = checkpoint.read(self.out)
         begun = found.snapshot.plan.scenario if found and found.code != code_stamp() else None
@@ -102,10 +111,13 @@ class Run:
                 refuse(Accepted(scenario.accept).sort(fit.server.notices)[0])
             if resume:
                 fit.restore(resume)
-            federation.together(
-                lambda: self._train(fit), fit.server.survey, lambda: forecaster.rehearse(fit)
+            *_, validation = federation.together(
+                lambda: self._train(fit),
+                fit.server.survey,
+                lambda: forecaster.rehearse(fit),
+                lambda: validator.validated() if validator else None,
             )
-            return self._finish(fit)
+            return self._finish(fit, validation)
 
     def _train(self, fit: Fit) -> None:
         fit.train(self._on_round)
@@ -184,7 +196,7 @@ class Run:
         checkpoint.write(self.folder, saved)
         self.saved_at = time.perf_counter()
 
-    def _finish(self, fit: Fit) -> Json:
+    def _finish(self, fit: Fit, validation: Validation | None) -> Json:
         plan, model, out = fit.plan, fit.model, self.out
         findings = self.forecaster.findings(fit)
         rehearsed = bool(findings.rehearsals)
@@ -214,6 +226,9 @@ class Run:
         result.seconds = {part: round(seconds, 3) for part, seconds in self.seconds.items()}
         if self.job.jackknife:
             result.jackknife = fit.jackknife()
+        if validation:
+            result.validation = validation
+            self.folder.write(VALIDATION, validation.text())
         self._join_logs(fit.channel.sites)
         self.folder.write(RESULT, result.text())
         fit.forget()

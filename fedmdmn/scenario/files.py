@@ -13,7 +13,7 @@ from fedmdmn.scenario.schema import Scenario
 
 BUNDLED = Path(__file__).parents[1] / "bundled"
 MAX_BYTES = 1_000_000
-_NONE_IS_A_VALUE = ("train.clip", "model.pretrained", "privacy.epsilon")
+_NONE_IS_A_VALUE = ("train.clip", "model.pretrained", "privacy.epsilon", "validation")
 
 
 class _TextLoader(yaml.SafeLoader):

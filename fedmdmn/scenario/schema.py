@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, model_validator
 
 from fedmdmn.scenario.settings import Name, Settings
+from fedmdmn.scenario.validation import ValidationSettings
 
 _ONE_OR_MANY = BeforeValidator(lambda v: [v] if isinstance(v, str | int) else v)
 Names = Annotated[tuple[Name, ...], _ONE_OR_MANY]
@@ -98,7 +99,7 @@ class Scenario(Settings):
     """A whole run. The reader validates `data`, and each method its block of `options`."""
 
     data: dict[str, Any]
-    targets: Names = Field(min_length=1)
+    targets: Names = ()
     sites: Names = ()
     exclude: Names = ()
     method: str = "auto"
@@ -106,6 +107,7 @@ class Scenario(Settings):
     positive: Name | None = None
     threshold: float | None = Field(default=None, gt=0, lt=1)
     forecast: bool | None = None
+    validation: ValidationSettings | None = None
     rounds: int | None = Field(default=None, ge=1)
     preset: Literal["standard", "few-exchanges"] = "standard"
     seed: int = Field(default=0, ge=0)

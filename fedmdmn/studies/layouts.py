@@ -25,17 +25,18 @@ def _named(name: str, template: Template) -> str:
 
 
 def layouts_of(template: Template, asked: Sequence[str] | None) -> list[Layout]:
-    """`asked` is "all", some names, or None for the scenario's own targets together."""
+    """`asked` is "all", some names, or None for the scenario's own targets, or else all."""
     scenario, inventory = template.resolved.scenario, template.inventory
-    if asked is None:
+    if asked is None and scenario.targets:
         able = [site for site in template.resolved.sites if site not in inventory.sitting_out]
         groups = [tuple(site for site in scenario.targets if site in able)]
-        if scenario.targets and not groups[0]:
+        if not groups[0]:
             raise UserError(
                 f"targets: {listing(scenario.targets)} has too few patients to be scored. "
                 "Name other targets, or give --targets all."
             )
     else:
+        asked = "all" if asked is None else asked
         names = [asked] if isinstance(asked, str) else asked
         sites = inventory.scorable if asked == "all" else [_named(n, template) for n in names]
         groups, able = [(site,) for site in dict.fromkeys(sites)], inventory.teachers
