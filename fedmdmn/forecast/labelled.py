@@ -49,10 +49,12 @@ def narrowed(
     """The forecast for the `final` predictions, at a site whose labels are believed as `after`.
 
     The forecast from `blind`, which is for the predictions `before`, is the prior. Their score on
-    the sample updates it, and it then moves by what the `final` ones are expected to gain.
+    the sample updates it, and it then moves by what the `final` ones are expected to gain. It is
+    for the site's patients at large, so labelling every row does not close its range.
     """
     rows, labels = len(before), len(sample.index)
     measured = task.measure(sample.y, before[sample.index])
+    intervals = task.intervals(sample.y, before[sample.index], None)
     whole, gained = implied(task, after, before), implied(task, after, final)
     part = implied(task, after.of(sample.index), before[sample.index])
     found = basis.forecast(task, rows, blind)
@@ -65,9 +67,10 @@ def narrowed(
             # The sample's rows may be easier or harder than the rest, and the model knows how much.
             error = few.surprise(measured[name], part[name])
             variance = few.variance(part[name]) * labels / sample.independent
-            mixture = mixture.given(
-                link.of(whole[name].mean) + error, variance * (1 - labels / (rows + 1))
-            )
+            if name in intervals:
+                plain = few.error(measured[name], intervals[name], part[name]) ** 2
+                variance += max(plain - variance, 0) * labels / rows
+            mixture = mixture.given(link.of(whole[name].mean) + error, variance)
         mixture = mixture.moved(link.of(gained[name].mean) - link.of(whole[name].mean))
         found[name] = basis.entry(link, mixture, seen and labels >= FEWEST_FOR_A_RANGE)
     return found

@@ -2,7 +2,7 @@
 
 import torch
 
-from fedmdmn.clients.scoring import outputs_of
+from fedmdmn.clients.scoring import groups_of, outputs_of
 from fedmdmn.clients.site_fit import SiteFit
 from fedmdmn.core.exchange import Inbox, Payload, Total, exchange, record
 from fedmdmn.diagnostics import shift
@@ -43,8 +43,15 @@ def imply(fit: SiteFit, inbox: Inbox, spread: float, posing: bool) -> Expectatio
     if posing and len(answers.scored):
         known = torch.isin(torch.from_numpy(tested), torch.from_numpy(answers.scored)).numpy()
         y, some = answers.y[tested[known]], thinned(int(known.sum()))
+        patients, groups = (
+            answers.rows.patients.of(tested[known]),
+            groups_of(answers.rows, tested[known]),
+        )
+        scores = task.shared(y, predicted[known], patients)
+        intervals = task.intervals(y, predicted[known], groups, patients)
         reply.truth = Truth(
-            scores=task.shared(y, predicted[known], answers.rows.patients.of(tested[known])),
+            scores=scores,
+            intervals={name: intervals[name] for name in scores if name in intervals},
             miscalibration=miscalibration(
                 task, belief.of(known).of(some), torch.from_numpy(y[some])
             ),

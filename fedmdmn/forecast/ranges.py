@@ -18,6 +18,8 @@ from scipy.special import expit, logit, ndtr, softmax
 
 from fedmdmn.forecast.implied import Implied
 from fedmdmn.forecast.rehearsals import Rehearsal
+from fedmdmn.results.record import Interval
+from fedmdmn.tasks.intervals import Z
 from fedmdmn.tasks.task import Score
 from fedmdmn.values import Floats
 
@@ -25,6 +27,8 @@ _BETWEEN = np.geomspace(0.01, 4, 36)
 _TYPICAL_BETWEEN, _BIASES, _TILT, _TRUST = 0.3, (0.04, 0.2, 1.2), 0.15, 0.2
 _DOUBT = 0.3
 """How far the `trust` that suits one target may be from that which suits the sources."""
+_LEAST_DOUBT = 1 / 3
+"""The part of that which is left where no rehearsal showed a false drift."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,19 @@ class Link:
         """What chance alone gives, and no less than one row's worth."""
         least = 0.5 / self.rows if self.score.bounds == (0, 1) else 0
         return (max(implied.deviation, least) * self._slope(implied.mean)) ** 2
+
+    def error(self, value: float, interval: Interval, implied: Implied) -> float:
+        """A measured score's standard error, from the side of its interval that faces `implied`."""
+        low, high = interval
+        end = low if (implied.mean < value and low < value) or high == value else high
+        return abs(self.of(end) - self.seen(value, implied)) / Z
+
+    def chance(self, rehearsal: Rehearsal) -> float:
+        """The variance of a rehearsal's score. With few events it is far above the implied one."""
+        name, truth = self.score.name, rehearsal.truth
+        if name not in truth.intervals:
+            return self.variance(rehearsal.implied[name])
+        return self.error(truth.scores[name], truth.intervals[name], rehearsal.implied[name]) ** 2
 
     def seen(self, value: float, implied: Implied) -> float:
         """A measured score. A ratio of zero, as with no events, counts as half of one event."""
@@ -110,10 +127,22 @@ def informative(score: Score, rehearsals: Sequence[Rehearsal]) -> list[Rehearsal
 
 
 def _trust(rehearsals: Sequence[Rehearsal]) -> float:
-    """How much of a site's seeming drift in class shares was the model's error, in rehearsal."""
-    found = [rehearsal.truth.miscalibration for rehearsal in rehearsals]
-    drift = sum(each.drift for each in found)
-    return float(np.clip(sum(each.false_drift for each in found) / (drift + 1e-4), 0, 1))
+    """How much of a site's seeming drift in class shares was the model's error, in rehearsal.
+
+    It is a slope, drawn to zero by its noise: sources that hardly drift say nothing of it.
+    """
+    found = [(r.truth.miscalibration, r.n) for r in rehearsals if r.truth.miscalibration.drift]
+    if not found:
+        return 0.0
+    drifts, false, rows = np.array([(each.drift, each.false_drift, n) for each, n in found]).T
+    left = (false**2 / drifts).sum() - false.sum() ** 2 / drifts.sum()
+    noise = (left + np.mean(0.25 / rows)) / len(found)
+    return float(np.clip(false.sum() / (drifts.sum() + noise / _TRUST**2), 0, 1))
+
+
+def _beyond(values: Floats) -> float:
+    """How far the last lies outside all the others."""
+    return float(abs(values[-1] - values[-1].clip(values[:-1].min(), values[:-1].max())))
 
 
 def expected(link: Link, own: Implied, rehearsals: Sequence[Rehearsal]) -> Mixture:
@@ -123,15 +152,16 @@ def expected(link: Link, own: Implied, rehearsals: Sequence[Rehearsal]) -> Mixtu
     sites = list(zip(links, [*(rehearsal.implied[name] for rehearsal in known), own], strict=True))
     implied = np.array([scale.of(each.mean) for scale, each in sites])
     drift = np.array([scale.of(each.usual) for scale, each in sites]) - implied
-    chance = np.array([scale.variance(each) for scale, each in sites])
-    base = implied + _trust(known) * drift
+    chance = np.array([*map(Link.chance, links, known), link.variance(own)])
+    base = implied + (trust := _trust(known)) * drift
     posed = zip(links, known, strict=False)
     errors = [scale.seen(r.truth.scores[name], r.implied[name]) for scale, r in posed] - base[:-1]
     centred = base - (base[:-1] if known else base).mean()
-    shared = _TILT**2 * np.outer(centred, centred) + _TRUST**2 * np.outer(drift, drift)
-    chance += (_DOUBT * drift) ** 2
-    if known:  # no rehearsal vouches for what lies beyond them all
-        chance[-1] += (base[-1] - base[-1].clip(base[:-1].min(), base[:-1].max())) ** 2
+    doubted = drift * min(_LEAST_DOUBT + trust, 1)
+    shared = _TILT**2 * np.outer(centred, centred) + _TRUST**2 * np.outer(doubted, doubted)
+    chance += (_DOUBT * doubted) ** 2
+    if known:  # no rehearsal vouches for what lies beyond them all, unless case mix explains it
+        chance[-1] += min(_beyond(base), _beyond(implied + drift)) ** 2
     found = []
     for between, bias in product(_BETWEEN, _BIASES):
         covariance = shared + bias**2 + np.diag(between**2 + chance)

@@ -14,6 +14,8 @@ class Truth(Reply):
     """What the labels of a source that posed as a target say. An undefined score is left out."""
 
     scores: dict[str, float]
+    intervals: dict[str, tuple[float, float]] = Field(default_factory=dict)
+    """95%, from the labels themselves. A run of an earlier release kept none."""
     miscalibration: Miscalibration
 
 

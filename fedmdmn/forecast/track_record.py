@@ -71,7 +71,7 @@ def rehearsal_entry(
         if informative(score, [rehearsal]):
             link, name = Link(score, rehearsal.n), score.name
             own = rehearsal.implied[name]
-            middle, reach = link.seen(scores[name], own), 1.645 * link.variance(own) ** 0.5
+            middle, reach = link.seen(scores[name], own), 1.645 * link.chance(rehearsal) ** 0.5
             ranges[name] = round(link.back(middle - reach), 6), round(link.back(middle + reach), 6)
     rounded = {name: round(value, 6) for name, value in scores.items()}
     return RehearsalScores(

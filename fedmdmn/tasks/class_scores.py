@@ -129,6 +129,15 @@ class ClassScores(Task):
         found |= hidden
         return entry({score.name: found[score.name] for score in self.scores}, trivial) | details
 
+    def intervals(
+        self, y: NDArray[Any], predicted: Floats, groups: Ints | None, patients: Patients = UNGATED
+    ) -> dict[str, tuple[float, float]]:
+        found = super().intervals(y, predicted, groups, patients)
+        if self._two and not self._has_rare(y, patients):
+            ends = share(y == self.positive, numbered(groups, len(y))).interval
+            found |= {PREVALENCE.name: ends} if ends else {}
+        return found
+
     def _has_rare(self, y: Ints, patients: Patients) -> bool:
         holders = patients.holders(y, y >= 0, len(self.labels.classes))
         return bool(((holders > 0) & (holders < patients.least)).any())

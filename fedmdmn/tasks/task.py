@@ -169,6 +169,13 @@ class Task(ABC):
         `patients` is withheld.
         """
 
+    def intervals(
+        self, y: NDArray[Any], predicted: Floats, groups: Ints | None, patients: Patients = UNGATED
+    ) -> dict[str, tuple[float, float]]:
+        """95%, for those of `foreseen` that have one."""
+        found = self.score(y, predicted, groups, patients)["intervals"]
+        return {name: (ends[0], ends[1]) for name, ends in found.items() if ends}
+
     def withheld(self, y: NDArray[Any], predicted: Floats, patients: Patients) -> dict[str, str]:
         """The scores that would describe too few patients, or give a small count away, and why."""
         return {}

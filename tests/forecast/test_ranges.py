@@ -5,8 +5,9 @@ from scipy.special import expit, logit
 
 from fedmdmn.forecast.choice import simplest_unbeaten
 from fedmdmn.forecast.implied import Belief, Implied, implied, misfits, spread_from
+from fedmdmn.forecast.labelled import Sample, narrowed
 from fedmdmn.forecast.ranges import Link, Mixture, expected
-from fedmdmn.forecast.recalibration import Miscalibration
+from fedmdmn.forecast.recalibration import Miscalibration, miscalibration
 from fedmdmn.forecast.rehearsals import Rehearsal
 from fedmdmn.forecast.replies import Truth
 from fedmdmn.forecast.track_record import TrackRecord
@@ -131,3 +132,53 @@ def test_a_gap_that_every_rehearsal_shows_is_expected_at_the_target():
     low, estimate, high = forecast([rehearsal(site, 0.6) for site in range(8)], 0.8)
     assert estimate == pytest.approx(0.6, abs=0.01)
     assert high - low < 0.12
+
+
+def posing(task, site, outputs, y):
+    """A rehearsal of a model with these outputs."""
+    belief, predicted = Belief.calibrated(task, outputs, 1), task.decode(outputs)
+    scores = {k: v for k, v in task.measure(y, predicted).items() if np.isfinite(v)}
+    off = miscalibration(task, belief, torch.from_numpy(y))
+    truth = Truth(scores=scores, intervals=task.intervals(y, predicted, None), miscalibration=off)
+    named = {"site": str(site), "method": "", "variant": "", "lopsided": False}
+    return Rehearsal(**named, n=len(y), implied=implied(task, belief, predicted), truth=truth)
+
+
+def ward(rng, older=0.0, rows=ROWS):
+    odds = rng.normal(older, 1, rows)
+    y = (rng.random(rows) < expit(odds)).astype(int)
+    return torch.tensor(np.stack([0 * odds, odds], axis=1)), y
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_prevalence_of_an_older_site_follows_its_case_mix(seed):
+    rng = np.random.default_rng(seed)
+    record = TrackRecord(rehearsals=[posing(TASK, site, *ward(rng)) for site in range(5)])
+    older = posing(TASK, "t", *ward(rng, older=1.4))
+    found = record.forecast(TASK, ROWS, older.implied)["prevalence"]
+    assert found.estimate == pytest.approx(0.764, abs=0.04)
+    assert found.high - found.low < 0.2
+
+
+def test_a_rehearsal_with_a_few_events_hardly_widens_the_range():
+    task, rng = task_of(Labels(task="survival", shares=(0.5, 0.5))), np.random.default_rng(0)
+
+    def followed(site, events):
+        x = rng.normal(size=ROWS)
+        order = rng.exponential(np.exp(-x)).argsort().argsort()
+        x[order < events] *= -1 if events < 10 else 1
+        y = np.stack([order.clip(max=events), order < events], axis=1).astype(np.float32)
+        return posing(task, site, torch.tensor(x)[:, None], y)
+
+    *usual, own = (followed(site, 200) for site in range(5))
+    found = TrackRecord(rehearsals=[*usual, followed("few", 3)]).forecast(task, ROWS, own.implied)
+    assert found["c_index"].high - found["c_index"].low < 0.2
+
+
+def test_with_every_row_labelled_the_range_is_that_of_so_many_patients():
+    outputs, y = ward(np.random.default_rng(0))
+    belief, predicted = Belief.calibrated(TASK, outputs, 1), TASK.decode(outputs)
+    sample, blind = Sample(np.arange(ROWS), y, ROWS), implied(TASK, belief, predicted)
+    found = narrowed(TASK, TrackRecord(), blind, predicted, predicted, belief, sample)["prevalence"]
+    assert found.estimate == pytest.approx(y.mean(), abs=0.005)
+    assert found.high - found.low == pytest.approx(2 * 1.645 * 0.5 / ROWS**0.5, rel=0.12)
