@@ -188,10 +188,13 @@ def prepare(
         return name, plan, network, features, training
 
     if not target:
-        parts = cut(rows, training, scenario.train.validation, seed, gap, y)
+        parts = cut(
+            rows, training, 0 if plan.every_row else scenario.train.validation, seed, gap, y
+        )
         training, validation = _set_aside(rows, training, parts, outcomes(rows, task), seed)
         source = Source(*common(training), **whose, y=y, validation=validation)
-        return source, Answers(rows, y, validation, validation, False)
+        scored = training if plan.every_row else validation
+        return source, Answers(rows, y, scored, scored, plan.every_row)
 
     if not len(tests):
         share = scenario.train.holdout or 0.5 * oracle

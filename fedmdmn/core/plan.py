@@ -38,6 +38,8 @@ class Plan(BaseModel):
     """Targets of a rehearsal that drop most rows of some classes."""
     ticket: str = ""
     """Under `privacy.epsilon`, it tells a site a run that is resumed from a new one."""
+    every_row: bool = False
+    """Whether the sources train on all their rows, and are scored on those."""
     gated: bool = False
     """Whether any site holds back what describes too few patients."""
 

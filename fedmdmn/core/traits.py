@@ -1,10 +1,13 @@
 """What a method declares about itself: all that is needed to check a scenario."""
 
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from fedmdmn.errors import UserError
 from fedmdmn.scenario import Scenario, Settings
 from fedmdmn.tasks import TaskName
+
+if TYPE_CHECKING:
+    from fedmdmn.core.plan import Plan
 
 
 class Traits:
@@ -48,6 +51,11 @@ class Traits:
     def labels_asked(cls, scenario: Scenario) -> int:
         """How many labels a class each target is to hand over. Those rows are then not scored."""
         return 0
+
+    @classmethod
+    def fits_every_row(cls, plan: "Plan") -> bool:
+        """Whether a source holds no rows back, and so is scored on those that it taught."""
+        return False
 
     @classmethod
     def reading(cls, scenario: Scenario) -> Scenario:

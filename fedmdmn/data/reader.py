@@ -154,6 +154,8 @@ class Input:
     """If given, `arcsinh(value / knee)` takes the value's place."""
     missing: tuple[float, ...] = ()
     """Values that stand for none."""
+    gaps: bool = False
+    """Whether some of the sources' rows lack the column. Its inputs are all 0 for those alone."""
 
 
 SpecT = TypeVar("SpecT", bound=DataSpec)

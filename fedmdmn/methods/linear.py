@@ -18,10 +18,12 @@ from fedmdmn.data.reader import Inputs
 from fedmdmn.errors import Notice
 from fedmdmn.methods.coefficients import coefficient_table
 from fedmdmn.models.borrowing import profile
+from fedmdmn.models.filling import Filling
 from fedmdmn.models.network import Network
 from fedmdmn.models.predictor import Model, borrowed_biases
 from fedmdmn.scenario import Scenario, Settings
 from fedmdmn.training import newton, quasi_newton, secant
+from fedmdmn.training.imputation import Imputation
 from fedmdmn.training.likelihood import Likelihood
 from fedmdmn.training.newton import Derivatives, Free, Solution
 
@@ -39,6 +41,12 @@ PRIOR, PENALTIES = Key("prior variance"), Key("penalties")
 class LinearOptions(Settings):
     ridge: float | None = Field(default=None, ge=0)
     site_intercepts: bool = True
+    every_row: bool = True
+    """Whether to fit the rows that `train.validation` would hold back, if there are Hessians."""
+
+
+def _is_wide(coefficients: int, sources: int) -> bool:
+    return coefficients > MOST_COEFFICIENTS or coefficients**2 * sources > MOST_HESSIAN_VALUES
 
 
 class Linear(Method[LinearOptions]):
@@ -61,11 +69,19 @@ class Linear(Method[LinearOptions]):
         frozen = scenario.model.model_copy(update={"freeze": "all"})
         return filled(scenario, rounds=1).model_copy(update={"model": frozen})
 
+    @classmethod
+    def fits_every_row(cls, plan: Plan) -> bool:
+        """A wide model chooses its penalty on the rows that are held back."""
+        free = plan.labels.outputs - (len(plan.labels.classes) == 2)
+        wide = _is_wide(free * (plan.inputs.shape[0] + 1), len(plan.sources))
+        asked = plan.scenario.options.get(cls.name, {}).get("every_row", True)
+        return asked and plan.inputs.modality == "vector" and not wide
+
     def __init__(self, plan: Plan, network: Network) -> None:
         super().__init__(plan, network)
         self.likelihood = Likelihood(plan, network)
-        count = prod(self.likelihood.shape)
-        self.wide = count > MOST_COEFFICIENTS or count**2 * len(plan.sources) > MOST_HESSIAN_VALUES
+        self.imputation = Imputation(plan, network)
+        self.wide = _is_wide(prod(self.likelihood.shape), len(plan.sources))
         several = len(plan.sources) > 1
         self.with_offsets = self.options.site_intercepts and plan.task.has_intercept and several
 
@@ -85,12 +101,15 @@ class Linear(Method[LinearOptions]):
             variance = float((square - centre @ centre).clamp(min=1e-3 * square + 1e-12))
             found = self._by_gradients(server, start, centre, variance, rows)
         else:
+            server.state.update(self.imputation.learn(server))
             found = self._by_hessians(server, start, int(rows.sum()))
         self._keep(server, found, torch.stack([profile(mean) for mean in means]))
         server[LOSS] = found.misfit / rows.sum()
 
-    def _derivatives(self, server: Server, coefficients: Tensor, offsets: Tensor) -> Derivatives:
-        sums = self.likelihood.ask(server, self.likelihood.hessian, coefficients, offsets)
+    def _derivatives(
+        self, server: Server, coefficients: Tensor, offsets: Tensor, fill: bool = True
+    ) -> Derivatives:
+        sums = self.likelihood.ask(server, self.likelihood.hessian, coefficients, offsets, fill)
         own = sums.each("own_gradient"), sums.each("own_hessian"), float(sums["coarse_rows"])
         return Derivatives(sums["misfit"], sums["gradient"], sums["hessian"], *own)
 
@@ -106,8 +125,11 @@ class Linear(Method[LinearOptions]):
         free = Free(self.options.ridge is None, self.with_offsets, self.plan.task.has_noise)
         if not self.plan.gated:
             return newton.solve(partial(self._derivatives, server), start, free, rows)
-        first = self._derivatives(server, start.coefficients, start.offsets)
+        # Fits fill gaps differently, so their first Hessians would differ by just those rows.
+        first = self._derivatives(server, start.coefficients, start.offsets, fill=False)
         ask = partial(self._gradients, server, likelihood.slope)
+        if Filling.among(server.state):
+            first = replace(first, gradient=ask(start.coefficients, start.offsets)[1])
         found = secant.solve(ask, first, start, free, rows)
         sums = likelihood.ask(server, likelihood.precision, found.coefficients, found.offsets)
         server[PENALTIES] = torch.tensor(
@@ -173,6 +195,7 @@ class Linear(Method[LinearOptions]):
         shared = {
             "linear.weight": coefficients[:, :-1].float(),
             "linear.bias": coefficients[:, -1].float(),
+            **Filling.among(server.state),
         }
         if not self.with_offsets:
             return Model("linear", shared)

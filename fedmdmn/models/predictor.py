@@ -13,6 +13,7 @@ from fedmdmn.models.blend.module import Blend
 from fedmdmn.models.blend.own_means import Known
 from fedmdmn.models.blend.site import own_tensors
 from fedmdmn.models.borrowing import borrowed, profile
+from fedmdmn.models.filling import Filling
 from fedmdmn.models.network import Network, in_chunks
 from fedmdmn.values import Ints
 
@@ -80,6 +81,8 @@ class LinearPredictor(Predictor):
         outputs, inputs = tensors["linear.weight"].shape
         self.module = nn.Sequential()
         self.module.add_module("flatten", nn.Flatten())
+        if Filling.among(tensors):
+            self.module.add_module("fill", Filling(tensors))
         self.module.add_module("linear", nn.Linear(inputs, outputs, device=torch.device("meta")))
         own = {name: tensors[name].to(self.device, copy=True) for name in self.module.state_dict()}
         self.module.load_state_dict(own, assign=True)

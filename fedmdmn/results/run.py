@@ -78,6 +78,8 @@ class RunResult(Result):
     rounds: int
     sites: list[str]
     sources: dict[str, SiteScores]
+    every_row: bool = False
+    """Whether the sources were scored on rows that they taught, with none held back."""
     matching_weights: dict[str, BySite]
     """Empty, like the next three, if the run did not measure the distances."""
     distances: dict[str, BySite]

@@ -81,6 +81,7 @@ def result_of(fit: Fit, scores: Mapping[str, Json], curve: list[Json]) -> RunRes
         generated=fit.enrolment.generated,
         targets=targets,
         sources=sources,
+        every_row=plan.every_row,
         matching_weights=weights,
         distances=distances,
         distance_errors=_by_name(survey.errors, plan.sites),

@@ -132,7 +132,11 @@ class Run:
         before = found.snapshot.plan
         # Other code may preprocess otherwise. The run keeps its own way, and the sites' checksums
         # still notice changed rows.
-        free = {"scenario"} if found.code == code_stamp() else {"scenario", "inputs", "labels"}
+        free = (
+            {"scenario"}
+            if found.code == code_stamp()
+            else {"scenario", "inputs", "labels", "every_row"}
+        )
         changed = differences(as_today(before.scenario), as_today(self._stated(plan, found.code)))
         if changed or before.model_dump(exclude=free) != plan.model_dump(exclude=free):
             raise UserError(

@@ -135,6 +135,7 @@ def enrol(
         lopsided=lopsided,
     )
     plan, of_model = checked(plan, counts)
+    plan = plan.model_copy(update={"every_row": method.fits_every_row(plan)})
     stops, notices = reader.accepted.sort([*notices, *of_model])
     return Enrolment(
         plan,

@@ -209,7 +209,9 @@ def compare(
     candidates: dict[tuple[str, Layout], list[Candidate]] = {}
     for label, row in rows.items():
         for point in row.points:
-            template = templates.get(row.method, settings := row.variant | point)
+            settings = row.variant | point
+            choosing = {"options.linear.every_row": False} if len(row.points) > 1 else {}
+            template = templates.get(row.method, choosing | settings)
             if template.resolved.sites != baseline.resolved.sites:
                 raise UserError(f"{grid.described(settings)}: this may not change the sites.")
             if len(row.points) > 1:

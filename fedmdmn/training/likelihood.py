@@ -18,6 +18,7 @@ from fedmdmn.core.plan import Plan
 from fedmdmn.core.site import Site, Source
 from fedmdmn.core.sums import Sums
 from fedmdmn.data.features import Index, Sparse
+from fedmdmn.models.filling import Filling
 from fedmdmn.models.network import Network
 from fedmdmn.training.secant import coarse
 
@@ -58,10 +59,17 @@ class Likelihood(Part):
         """With a leading row of zeros for an output that is held at zero."""
         return torch.cat([free.new_zeros(self.fixed, *free.shape[1:]), free])
 
-    def ask(self, server: Server, handler: Any, shared: Tensor, offsets: Tensor) -> Sums:
-        """Run a handler at each source, whose intercept has its row of `offsets` added."""
+    def ask(
+        self, server: Server, handler: Any, shared: Tensor, offsets: Tensor, fill: bool = True
+    ) -> Sums:
+        """Run a handler at each source, whose intercept has its row of `offsets` added.
+
+        Its rows' gaps are filled, if the server's state has a filling.
+        """
         each = {site: {"offset": own} for site, own in zip(self.plan.sources, offsets, strict=True)}
-        return server.sum(handler, {"coefficients": shared}, each)
+        return server.sum(
+            handler, {"coefficients": shared} | Filling.among(server.state if fill else {}), each
+        )
 
     def _coefficients(self, inbox: Payload) -> Tensor:
         return self.whole(
@@ -159,6 +167,8 @@ class Likelihood(Part):
     def _exactly(self, site: Site, inbox: Payload) -> tuple[Tensor, Tensor]:
         """The training rows with a column of ones, and their outputs, in double precision."""
         rows = torch.cat(list(self._rows(site, site.training))).double()
+        if Filling.among(inbox):
+            rows = Filling(inbox).double()(rows)
         x = functional.pad(rows, (0, 1), value=1)
         return x, x @ self._coefficients(inbox).T
 

@@ -104,6 +104,8 @@ class SiteColumns:
         """Only what is set is stored."""
         filled, every = self.share(self.sources), self.filled.values()
         usual = Usual(filled=round(filled, 1))
+        if filled < 1:
+            usual.gaps = True
         if empty := [site for site in self.sites if 5 * self.share([site]) <= filled]:
             usual.empty_at = empty
         if coded := {

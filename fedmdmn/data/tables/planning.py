@@ -181,6 +181,9 @@ class _Planner:
             if plan:
                 found += column_checks.leak(column)
                 plan.usual = column.usual()
+                if plan.usual.gaps and not plan.categories:
+                    plan.shared = _off_every_value(plan.shared)
+                    plan.sites = {site: _off_every_value(own) for site, own in plan.sites.items()}
             return plan
         return None
 
@@ -294,6 +297,12 @@ class _Planner:
         plan.knee, mean, scale = bend_of(logs)
         plan.shared, plan.clip = (mean, scale), CLIP
         return True
+
+
+def _off_every_value(scaling: tuple[float, float]) -> tuple[float, float]:
+    """Move a round mean by a hair, so that only a gap is scaled to exactly 0."""
+    mean, scale = scaling
+    return mean + 1e-12 * max(scale, abs(mean)) * (round(mean, 6) == mean), scale
 
 
 def _mean_and_scale(sites: Sequence[Json]) -> tuple[float, float]:

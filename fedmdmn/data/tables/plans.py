@@ -121,8 +121,9 @@ def explain(inputs: Inputs, site: str | None) -> list[Input]:
     explained = []
     for plan in plans_of(inputs).values():
         mean, scale = plan.sites.get(site or "", plan.shared)
-        categories = [Input(plan.name, word) for word in plan.categories]
+        gaps = bool(plan.usual and plan.usual.gaps)
+        categories = [Input(plan.name, word, gaps=gaps) for word in plan.categories]
         explained += categories or [
-            Input(plan.name, None, mean, scale, plan.clip, plan.knee, tuple(plan.missing))
+            Input(plan.name, None, mean, scale, plan.clip, plan.knee, tuple(plan.missing), gaps)
         ]
     return explained

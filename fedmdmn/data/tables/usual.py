@@ -8,6 +8,8 @@ class Usual(BaseModel):
 
     filled: float = 1
     """The share of the sources' rows that have a value."""
+    gaps: bool = False
+    """Whether any of them has none."""
     empty_at: list[str] = []
     """The sites that have hardly any."""
     size: tuple[float, float] | None = None

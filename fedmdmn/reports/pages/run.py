@@ -168,9 +168,8 @@ def _sources(result: RunResult) -> Table:
         "rows scored": [f"{entry.scored:,}" for entry in sources.values()],
     }
     caption = (
-        "Share of the labels is the source's final share of the labelled loss. Scores are on rows "
-        "kept out of training."
-    )
+        "Share of the labels is the source's final share of the labelled loss. Scores are on "
+    ) + ("the rows that it taught." if result.every_row else "rows kept out of training.")
     if conflict := result.label_conflict:
         columns["label conflict"] = [f"{conflict[s]:.2f}" if s in conflict else "" for s in sources]
         caption += " Label conflict runs from 0 (agrees with the other sources) to 1."
