@@ -50,8 +50,12 @@ class Candidate:
     def keys(self, scenario: Scenario) -> dict[str, Any]:
         """For `Federation.fit`. The scenario's own options for the method come first."""
         options = dict(scenario.options)
-        if self.options:
-            options[self.method] = dict(self.options) | options.get(self.method, {})
+        own = dict(self.options)
+        if self.method == "linear" and scenario.method == Auto.name:
+            # Its rivals hold rows back. Its sums less theirs would be those of just these rows.
+            own["every_row"] = False
+        if own:
+            options[self.method] = own | options.get(self.method, {})
         return {"method": self.method, "data": scenario.data | self.data, "options": options}
 
     def lesser(self) -> list["Candidate"]:

@@ -21,8 +21,7 @@ from fedmdmn.models.predictor import Model
 from fedmdmn.results.run import Chosen, Member
 from fedmdmn.scenario import Scenario, validate
 
-LINEAR = Candidate("linear").given(every_row=False)
-"""Its rivals hold rows back. Their sums less its sums would be those of just these rows."""
+LINEAR = Candidate("linear")
 CLEAR_MISFIT = 8.0
 """A gain of g in log-likelihood varies by about the root of 2g, so this is two standard errors."""
 
@@ -165,7 +164,7 @@ def _named(plan: Plan, options: AutoOptions) -> list[Candidate]:
                 "method that needs no more than the scenario's allow."
             )
         if plan.scenario.participation.full or method.allows_absence:
-            found.append(LINEAR if name == LINEAR.method else Candidate(name))
+            found.append(Candidate(name))
     if not found:
         raise UserError("options.auto.candidates: each needs every source in every round.")
     return found

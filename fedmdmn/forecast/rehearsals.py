@@ -82,7 +82,7 @@ class Fold:
 def folds(plan: Plan, together: int, fits: int = FITS) -> list[Fold]:
     """Who poses in each fit. Of many sources, larger ones are likelier to be drawn."""
     rows = {site: plan.rows[plan.index[site]] for site in plan.sources}
-    if lots := _lots(plan):
+    if lots := lots_of(plan):
         return _folds_of_lots(lots, together, fits)
     if len(rows) <= MOST_ALONE:
         return [Fold((site,)) for site in rows] * (len(rows) > 1)
@@ -93,7 +93,7 @@ def folds(plan: Plan, together: int, fits: int = FITS) -> list[Fold]:
     return [Fold(tuple(drawn[start::fits])) for start in range(fits)]
 
 
-def _lots(plan: Plan) -> list[tuple[str, ...]]:
+def lots_of(plan: Plan) -> list[tuple[str, ...]]:
     """Under masks, the sources that leave a fit together, so that no total can single one out.
 
     There are none where the sources are too few for two lots.
@@ -214,7 +214,7 @@ class Rehearser:
         """Keep one fit's rehearsals, and those of its anchor if it has one."""
         federation, plan, key = self.federation, self.plan(candidate), _key(candidate, fold)
         roles = self.keys(candidate) | schedule_of(plan)
-        out = {site for lot in _lots(plan) if set(lot) & set(fold.posing) for site in lot}
+        out = {site for lot in lots_of(plan) if set(lot) & set(fold.posing) for site in lot}
         sources = [site for site in plan.sources if site not in out]
         roles |= {"sources": sources, "targets": fold.posing, "lopsided": fold.lopsided}
         roles["left_out"] = plan.inputs.preprocessing.get("left_out", ())

@@ -103,6 +103,7 @@ class Journal(Memory):
         try:
             return form.model_validate_json(path.read_bytes())
         except (FileNotFoundError, ValidationError):  # it is yet to be made, or is damaged
+            self.folder.file(SITES)
             found = make()
         self.folder.file(UNDER_WAY).mkdir(exist_ok=True)
         write_atomically(path, found.model_dump_json())

@@ -203,7 +203,7 @@ class Run:
     def _finish(self, fit: Fit, validation: Validation | None) -> Json:
         plan, model, out = fit.plan, fit.model, self.out
         findings = self.forecaster.findings(fit)
-        rehearsed = bool(findings.rehearsals)
+        rehearsed = bool(findings.rehearsals or (validation and validation.trained))
         for notice in (*self.job.notices, *masking.subtractable(plan, rehearsed)):
             fit.server.warn(notice)
         scores = fit.score(plan.sites, keep=True)

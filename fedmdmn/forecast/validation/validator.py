@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from functools import partial
 
-from fedmdmn.errors import NothingToLearn, UserError, listing
+from fedmdmn.errors import NothingToLearn, Notice, UserError, listing
+from fedmdmn.forecast.auto import Auto
 from fedmdmn.forecast.choice import chosen
-from fedmdmn.forecast.rehearsals import Memory, Rehearser
+from fedmdmn.forecast.rehearsals import Memory, Rehearser, lots_of
 from fedmdmn.forecast.validation.appraising import Appraisal, SiteAppraisal, appraise
 from fedmdmn.forecast.validation.scores import scores_for
 from fedmdmn.forecast.validation.subgroups import divisions
@@ -42,9 +43,10 @@ class Validator:
         self.method, self.learns = scenario.method, method_class(scenario.method).learns
         targets = {site: own for site, own in described.items() if site in scenario.targets}
         blind = {site for site, own in targets.items() if not own.labelled}
-        partial_ = {site for site, own in targets.items() if own.labelled < own.rows}
+        masks = scenario.privacy.masks  # totals with and without one target could be subtracted
+        apart = {site for site, own in targets.items() if own.labelled < own.rows or masks}
         self.sites = [site for site in federation.channel.sites if site not in blind]
-        self.teachers = [site for site in described if site not in partial_]
+        self.teachers = [site for site in described if site not in apart]
         self.everyone = federation.enrol(targets=(), sources=self.teachers)
         self.everyone.refuse_stops()
         self.present = described.keys()
@@ -56,6 +58,12 @@ class Validator:
         asked = scenario.validation.subgroups if scenario.validation else {}
         self.divisions = divisions(federation, self.everyone, asked)
         self._done = 0
+        if masks and self.method == Auto.name:
+            message = (
+                "auto rehearses anew for each site that is left out. By subtracting totals, the "
+                "coordinator can then work out a source's own sums. To prevent that, name a method."
+            )
+            self.everyone.notices.append(Notice(None, "masks-subtractable", message))
 
     def validated(self) -> Validation:
         self.memory.recall()
@@ -75,12 +83,17 @@ class Validator:
         return LeftOut(appraisal=SiteAppraisal(whole=Appraisal.refused(scores, why)))
 
     def _without(self, site: str) -> LeftOut:
-        """The site's labels have no say in the fit, nor in which fit `auto` makes."""
+        """The site's labels have no say in the fit, nor in which fit `auto` makes.
+
+        Under masks, the other sites of its lot are left out with it.
+        """
         if site not in self.present:
             return self._refused(f"{WITHHELD}, since the site has too few patients.")
         federation = self.federation
         alone = self.teachers == [site] and not self.learns
-        roles = {"sources": self.teachers, "targets": () if alone else (site,)}
+        out = next((lot for lot in lots_of(self.everyone.plan) if site in lot), ())
+        sources = [other for other in self.teachers if other not in out]
+        roles = {"sources": sources, "targets": () if alone else (site,)}
         rehearser = Rehearser(federation, roles)
         try:
             choice = chosen(rehearser, self.method)

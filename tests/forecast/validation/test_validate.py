@@ -101,7 +101,7 @@ def test_a_published_equation_is_scored_as_it_is_written(tmp_path):
     [
         ({"targets": ["t"], "exclude": ["b", "c"]}, "another is left to learn from"),
         ({"targets": ["t"], "validation": {"subgroups": "agge"}}, 'Did you mean "age"'),
-        ({"targets": ["t"], "privacy": {"epsilon": 3}}, "spend privacy.epsilon"),
+        ({"targets": ["t"], "privacy": {"epsilon": 3}, "validation": {}}, "spend privacy.epsilon"),
     ],
 )
 def test_what_cannot_be_validated_is_refused(tmp_path, keys, cause):
