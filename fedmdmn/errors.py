@@ -13,6 +13,10 @@ class Refusal(UserError):
     """A mistake whose message quotes no data, so that a real site may tell its coordinator."""
 
 
+class AtSite(UserError):
+    """A mistake that a site found. It may quote a cell, so it goes into no file."""
+
+
 class NothingToLearn(UserError):
     """The sources' labels are all of one class, or none is an event."""
 

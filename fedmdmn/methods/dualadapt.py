@@ -36,6 +36,7 @@ class DualAdaptOptions(Settings):
 
 class DualAdapt(Method[DualAdaptOptions]):
     name = "dualadapt"
+    shares_models = True
     Options = DualAdaptOptions
     regression = False
     self_trains = True

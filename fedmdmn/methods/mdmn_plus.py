@@ -52,6 +52,7 @@ class MdmnPlusOptions(MdmnOptions):
 
 class MdmnPlus(Method[MdmnPlusOptions], Anchored):
     name = "mdmn-plus"
+    shares_models = True
     survival = True
     Options = MdmnPlusOptions
     allows_absence = True

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from fedmdmn.core.exchange import Declared, Payload, Record, handler_name
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.sums import Weights
-from fedmdmn.errors import RunError, UserError, listing
+from fedmdmn.errors import AtSite, RunError, UserError, listing
 from fedmdmn.names import natural
 from fedmdmn.protocol.masked import as_masked, unmaskable
 from fedmdmn.protocol.transport import (
@@ -120,7 +120,7 @@ class Channel:
     ) -> BaseModel | Payload:
         if isinstance(reply, Failure):
             if reply.code == Cause.USER_MISTAKE:
-                raise UserError(reply.reason)
+                raise AtSite(reply.reason)
             what = {Cause.GARBLED: "its reply cannot be read: ", Cause.WITHHELD: ""}
             raise caller.refuse(site, what.get(reply.code, "it failed: ") + reply.reason)  # type: ignore[call-overload]
         if declared.record:

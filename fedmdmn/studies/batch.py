@@ -1,5 +1,6 @@
 """An output folder of many runs: which are done, making the rest, and saving the summary."""
 
+import logging
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from fedmdmn import terminal
-from fedmdmn.errors import RunError, UserError
+from fedmdmn.errors import AtSite, RunError, UserError
 from fedmdmn.folders import Folder
 from fedmdmn.reports import write_report
 from fedmdmn.results.batch import BatchSummary, FailedRun
@@ -129,7 +130,7 @@ class Batch:
 
     def failed(self) -> list[FailedRun]:
         return [
-            FailedRun(run=t.title, folder=t.file if t.bare else t.folder, message=str(fault))
+            FailedRun(run=t.title, folder=t.file if t.bare else t.folder, message=_told(t, fault))
             for t, fault in sorted(self.faults.items(), key=lambda pair: pair[0].name)
         ]
 
@@ -151,3 +152,11 @@ class Batch:
         if self.faults:
             raise Incomplete(saved)
         return saved
+
+
+def _told(trial: Trial, fault: Fault) -> str:
+    """As the folder has it. A site's own words go to the terminal alone."""
+    if not isinstance(fault, AtSite) or trial.resolved.scenario.privacy.min_count == 1:
+        return str(fault)
+    logging.getLogger("fedmdmn.site").warning("%s: %s", trial.title, fault)
+    return "A site refused its data. The terminal, or `fedmdmn check` with these targets, says why."

@@ -34,6 +34,7 @@ def nodes(tmp_path, keys):
 @pytest.mark.parametrize("method", ["mdmn-plus", "fedavg"])
 def test_it_gives_the_simulators_model_and_ignores_other_nodes(tmp_path, keys, nodes, method):
     keys |= {"method": method}
+    nodes = [node | {"allow": "site-models"} for node in nodes]
     run(keys, tmp_path / "simulated")
     result = deploy(tmp_path, keys, [{"site": "other", "data": "."}, {"stie": "a"}, *nodes])
     for folder in ("run", "a/7", "t/7"):

@@ -14,6 +14,8 @@ _MEANINGS = {
     "checksums": "of the site's data and saved state, to notice a change on resuming",
     "summed gradients": "the slope of a linear model's likelihood, summed over the rows",
     "summed Hessians": "the curvature of that likelihood, summed over the rows",
+    "intercept gradients": "the site's part of that slope, in its own intercept",
+    "intercept curvatures": "the same of that curvature",
     "losses": "the mean training error in a round",
     "scores": "totals such as the AUC, the confusion matrix and rates in bins of 20 rows or more",
     "class counts": "how many of a sample of rows are of each class",
