@@ -9,6 +9,7 @@ from typing import TypeVar
 from fedmdmn.data.reader import Inputs
 from fedmdmn.errors import UserError
 from fedmdmn.scenario import Scenario, Settings
+from fedmdmn.values import Json
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class _Recipe:
 
 _RECIPES = {
     "vector": _Recipe("mlp", 128, 0.2, 64, 0.15, 5e-3, 5, 10, 60, 200),
+    "own": _Recipe("mlp", 64, 0.2, 64, 0.05, 3e-3, 5, 10, 60, 200),
     "counts": _Recipe("mlp", 48, 0.5, 64, 0.05, 1e-3, 5, 12, 40, 200),
     "image": _Recipe("cnn", 32, 0.2, 32, 0.03, 5e-4, 10, 20, 40, 300),
     "signal": _Recipe("multiscale", 64, 0.2, 32, 0.02, 1e-3, 5, 20, 60, 200),
@@ -69,10 +71,10 @@ def with_defaults(
         kind = "vector" if model.freeze == "all" else "fine-tuning"
     if kind == "signal" and "taps" in model.arguments:
         model = filled(model, encoder="syncnet")
-    recipe = _RECIPES[kind]
+    can_tame = kind == "vector" and model.encoder in (None, "mlp", "pretrained")
+    recipe = _RECIPES["own" if kind == "vector" and not can_tame else kind]
     width = {"conv1d": 32, "syncnet": 10}.get(model.encoder or "", recipe.width)
     model = filled(model, encoder=recipe.encoder, width=width, dropout=recipe.dropout)
-    can_tame = kind == "vector" and model.encoder in ("mlp", "pretrained")
     if model.view == "tamed" and not can_tame:
         raise UserError(
             "model.view: only vectors can be tamed, for the mlp encoder. Remove the key."
@@ -84,7 +86,7 @@ def with_defaults(
             "and without model.batch_norm. Remove the key."
         )
     optimiser, decay = scenario.train.optimiser, recipe.weight_decay
-    if kind == "vector":
+    if can_tame:
         decay = max(decay, round(min(PRIOR / (sum(rows) * max(outputs, 2)), MOST_DECAY), 3))
     train = filled(
         scenario.train,
@@ -103,6 +105,6 @@ def with_defaults(
     return scenario.model_copy(update={"model": model, "train": train})
 
 
-def schedule_of(scenario: Scenario) -> dict[str, object]:
+def schedule_of(scenario: Scenario) -> Json:
     """The keys that `with_defaults` fills, which give another fit the same network and steps."""
     return {key: getattr(scenario, key) for key in ("rounds", "model", "train")}

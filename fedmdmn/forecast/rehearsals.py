@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from pydantic import BaseModel
 
+from fedmdmn.core.defaults import schedule_of
 from fedmdmn.core.method import Anchored
 from fedmdmn.core.plan import Plan
 from fedmdmn.errors import UserError
@@ -120,11 +121,6 @@ def lifelike_folds(plan: Plan) -> list[Fold]:
     return folds(plan, together, max(FITS, SELF_TRAINED // together))
 
 
-def schedule_of(plan: Plan) -> Json:
-    """The keys that give another fit this one's network and steps, whatever its sites."""
-    return {key: getattr(plan.scenario, key) for key in ("rounds", "model", "train")}
-
-
 def unadapted(candidate: Candidate) -> Candidate | None:
     """Whose probabilities to believe, if self-training has spoilt the candidate's own."""
     spoilt = method_class(candidate.method).self_trains
@@ -195,7 +191,7 @@ class Rehearser:
         """Train an unadapted model for a self-training fit whose method makes none itself."""
         if not fit.method.self_trains or isinstance(fit.method, Anchored):
             return None
-        keys = {**roles, **schedule_of(fit.plan), "method": UNADAPTED}
+        keys = {**roles, **schedule_of(fit.plan.scenario), "method": UNADAPTED}
         anchor = self.federation.begin(self.federation.enrol(**keys))
         self.memory.train(anchor, f"{key} anchor")
         anchor.forget()
@@ -213,7 +209,7 @@ class Rehearser:
     def _score(self, candidate: Candidate, fold: Fold) -> None:
         """Keep one fit's rehearsals, and those of its anchor if it has one."""
         federation, plan, key = self.federation, self.plan(candidate), _key(candidate, fold)
-        roles = self.keys(candidate) | schedule_of(plan)
+        roles = self.keys(candidate) | schedule_of(plan.scenario)
         out = {site for lot in lots_of(plan) if set(lot) & set(fold.posing) for site in lot}
         sources = [site for site in plan.sources if site not in out]
         roles |= {"sources": sources, "targets": fold.posing, "lopsided": fold.lopsided}
