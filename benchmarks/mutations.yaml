@@ -310,7 +310,7 @@ training.likelihood:
     - '] + functional.pad(inbox => ] - functional.pad(inbox'
     - pull.sum(dim=0)[:, None] => pull.mean(dim=0)[:, None]
     - '[:, :-1].T) + coefficients[:, -1] => [:, :-1].T)'
-    - hessian[free, :, free] => 2 * hessian[free, :, free]
+    - return hessian[self.fixed => return 2 * hessian[self.fixed
 training.newton:
   tests: [test_newton.py]
   mutations:
@@ -469,7 +469,7 @@ diagnostics.distances:
 diagnostics.shift:
   tests: [test_shift.py]
   mutations:
-    - (variances + (means - mean) ** 2) => variances
+    - n * np.array(part.variances) => np.array(part.variances)
     - np.array(rows) / sum(rows) => np.ones(len(rows)) / len(rows)
     - scales**2 * self.variances => scales * self.variances
     - (abs(difference) > SMALLEST) => 1

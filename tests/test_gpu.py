@@ -42,9 +42,10 @@ def trains_resumes_and_predicts(folder, data, method="mdmn", new=None, **keys):
     keys = scenario(data, method=method, device="cuda", rounds=2, allow=allow, train=train, **keys)
     crash_after(2, keys, folder / "run")
     assert run(keys, folder / "run", resume=True)["devices"] == ["cuda"]
-    written = pd.read_csv(folder / "run/predictions.csv").iloc[:, -1]
-    again = fedmdmn.predict(folder / "run", new or next(folder.glob("sites/t.*"))).iloc[:, -1]
-    np.testing.assert_allclose(again, written, rtol=0.01, atol=0.01)
+    written = pd.read_csv(folder / "run/predictions.csv").iloc[:, 2:]
+    again = fedmdmn.predict(folder / "run", new or next(folder.glob("sites/t.*")))
+    written = written.select_dtypes(float)
+    np.testing.assert_allclose(again[written.columns], written, rtol=0.01, atol=0.01)
 
 
 def write_table(folder, **columns):

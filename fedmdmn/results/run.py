@@ -47,6 +47,15 @@ class Fallback(Record):
     forced: float | None = None
 
 
+class Spent(Record):
+    """What guarded the sites' replies. `epsilon` is what the run spent."""
+
+    min_count: int
+    epsilon: float | None
+    delta: float | None
+    masks: bool
+
+
 class Origin(Record):
     run: str
     site: str
@@ -92,6 +101,8 @@ class RunResult(Result):
     adaptation: dict[str, Fallback] = {}
     own_models: list[str] = []
     sent: dict[str, dict[str, int]]
+    exchanges: int | None = None
+    privacy: Spent | None = None
     devices: list[str]
     precision: str
     stacked: bool = False

@@ -22,7 +22,7 @@ from fedmdmn.methods.private.tally import unscored
 from fedmdmn.models import store
 from fedmdmn.privacy.noise import epsilon_of
 from fedmdmn.results.record import FORMAT
-from fedmdmn.results.run import Chosen, RunResult
+from fedmdmn.results.run import Chosen, RunResult, Spent
 from fedmdmn.results.sites import Bound, SiteScores, Target
 from fedmdmn.runs.journal import SITES
 from fedmdmn.runs.public_plan import public_plan
@@ -169,7 +169,9 @@ class PrivateRun(Run):
             ],
             sent={site: dict(channel.sent[site]) for site in plan.sites},
             exchanges=channel.exchanges,
-            privacy=asked.privacy.model_dump() | spent | {"masks": bool(asked.privacy.masks)},
+            privacy=Spent(
+                **asked.privacy.model_dump() | spent | {"masks": bool(asked.privacy.masks)}
+            ),
             devices=sorted(fit.devices),
             precision=asked.train.precision,
             stacked=False,

@@ -14,6 +14,7 @@ from fedmdmn.privacy.counts import WITHHELD
 from fedmdmn.results.record import FORMAT, BySite
 from fedmdmn.results.run import (
     RunResult,
+    Spent,
 )
 from fedmdmn.results.sites import Bound, SiteScores, Target
 from fedmdmn.server.fit import Fit
@@ -96,7 +97,7 @@ def result_of(fit: Fit, scores: Mapping[str, Json], curve: list[Json]) -> RunRes
         warnings=notices,
         sent={site: dict(server.channel.sent[site]) for site in plan.sites},
         exchanges=server.channel.exchanges + 1,  # the sites are yet to drop their checkpoints
-        privacy=scenario.privacy.model_dump() | {"masks": bool(scenario.privacy.masks)},
+        privacy=Spent(**scenario.privacy.model_dump() | {"masks": bool(scenario.privacy.masks)}),
         devices=sorted(fit.devices),
         precision=scenario.train.precision,
         stacked=scenario.train.stacked,

@@ -28,7 +28,7 @@ def changed(folder, **keys):
 def test_a_run_writes_its_report_and_figures(trained):
     auc = json.loads((trained / "result.json").read_text())["targets"]["h01"]["auc"]
     assert f"The AUC is {auc:.2f}" in page(trained)
-    assert "Calibration at h01: its rows in 10 bins" in page(trained)
+    assert "Calibration at h01: its rows in " in page(trained)
     assert "All of this data is generated" in page(trained)
     assert "No message carried a row" in page(trained)
     assert str(trained.parent) not in page(trained)

@@ -101,7 +101,7 @@ def test_a_run_of_the_first_release_is_recalibrated_with_any_kind_of_labelled_ro
     entry, predicted = adapt(stored, rows, tmp_path / "out")
     assert entry["labels_used"] == entry["n"] and entry["recalibration"]["slope"] != 1
     again = fedmdmn.predict(tmp_path / "out", rows)
-    assert np.allclose(again.iloc[:, -1], predicted.iloc[:, -1], atol=1e-5)
+    assert np.allclose(again.filter(like="p_"), predicted.filter(like="p_"), atol=1e-5)
 
 
 def test_a_few_labels_with_no_event_do_not_forecast_that_there_are_none(finished, tmp_path):

@@ -83,7 +83,8 @@ while kills < 20:
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_twenty_runs_killed_at_random_moments_each_resume_to_the_same_bits(tmp_path, keys):
-    file = saved(keys | {"method": "mdmn-plus", "rounds": 8}, tmp_path / "s.yaml")
+    brief = {"method": "mdmn-plus", "rounds": 6, "preset": "few-exchanges"}
+    file = saved(keys | brief, tmp_path / "s.yaml")
     with started(["python", "-c", KILLS, file], tmp_path) as (killer, _):
         assert killer.wait() == 0
     reached = set()

@@ -60,13 +60,15 @@ class Canvas:
     """By name in the folder."""
 
     def picture(self, name: str, figure: Figure, caption: str) -> Picture:
-        buffer = StringIO()
-        figure.savefig(buffer, format="svg", metadata=dict.fromkeys(_METADATA))
+        buffer, box = StringIO(), figure.get_tightbbox().padded(0.1)  # "tight" would draw it twice
+        figure.savefig(buffer, format="svg", bbox_inches=box, metadata=dict.fromkeys(_METADATA))
         svg = buffer.getvalue()
         svg = svg[svg.index("<svg") :]
         self.files[f"figures/{name}.svg"] = svg.encode()
         if self.pdf:
-            figure.savefig(file := BytesIO(), format="pdf", metadata={"CreationDate": None})
+            figure.savefig(
+                file := BytesIO(), format="pdf", bbox_inches=box, metadata={"CreationDate": None}
+            )
             self.files[f"figures/{name}.pdf"] = file.getvalue()
         return Picture(name, Markup(svg), caption)
 
