@@ -6,6 +6,7 @@ from rich.text import Text
 
 from fedmdmn.cli.tables import show_table, show_warnings
 from fedmdmn.errors import Notice, listing
+from fedmdmn.privacy.counts import WITHHELD
 from fedmdmn.reports import outlook
 from fedmdmn.reports.figures.graph import Graph
 from fedmdmn.results.record import BySite
@@ -115,9 +116,9 @@ def show_result(saved: Json) -> None:
         )
     for name, target in targets.items():
         if not target.scored:
-            out.print(
-                f"{name} has no labels to score against; its {target.n:,} rows are predicted."
-            )
+            few = any(why.startswith(WITHHELD) for why in target.undefined.values())
+            lacks = "too few patients" if few else "no labels"
+            out.print(f"{name} has {lacks} to score against; its {target.n:,} rows are predicted.")
         else:
             which = "also its" if target.scored_rows_were_adapted_to else "kept apart from its"
             out.print(f"{name}: the {target.scored:,} scored rows were {which} unlabelled rows.")

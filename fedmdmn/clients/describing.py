@@ -7,7 +7,7 @@ import numpy as np
 
 from fedmdmn.clients import site_data
 from fedmdmn.clients.log import Log
-from fedmdmn.data.labels import is_labelled, without_rare
+from fedmdmn.data.labels import is_labelled, outcomes, without_rare
 from fedmdmn.data.reader import Reader, Rows, Summary
 from fedmdmn.names import fold
 from fedmdmn.privacy.counts import Mask
@@ -23,7 +23,8 @@ def open_to_training(rows: Rows) -> Mask:
 def sits_out(rows: Rows, task: TaskName, target: bool) -> bool:
     """Whether the site has too few patients or, as a source, no label that enough of them have.
 
-    A source needs twice the least, as two classes do: a handful of gradients settle fewer.
+    A source needs twice the least, as two classes do: a handful of gradients settle fewer. One
+    whose few events were blanked would teach that there are none.
     """
     if rows.least == 1:
         return False
@@ -31,7 +32,10 @@ def sits_out(rows: Rows, task: TaskName, target: bool) -> bool:
     if target or not is_labelled(rows, task).any():
         return rows.patients.few(among)
     taught = is_labelled(without_rare(rows, task, among), task) & among
-    return rows.patients.count(taught) < 2 * rows.least
+    kinds = outcomes(rows, task)
+    had, has = (len(np.unique(kinds[own])) for own in (is_labelled(rows, task) & among, taught))
+    one_sided = task == "classification" and had > has == 1
+    return one_sided or rows.patients.count(taught) < 2 * rows.least
 
 
 def described(

@@ -60,7 +60,7 @@ class Answers:
     """A target's test rows of a class that no source has. They are not among `scored`."""
     warnings: Warnings = field(default_factory=dict)
     unblanked: Callable[[], Features] | None = None
-    """Makes a target's features with nothing blanked, for the predictions that it keeps."""
+    """Makes a target's features with nothing blanked, for its own predictions; None if alike."""
 
 
 def _is_target(scenario: Scenario, site: str) -> bool:
@@ -206,7 +206,9 @@ def prepare(
     given = _handed_over(y, training[labelled[training]], asked, seed)
     unseen = labelled & ~rows.patients.whole(np.isin(np.arange(len(rows)), given))
     scored, unknown_rows = tested[unseen[tested]], tested[unknown[tested]]
-    whole = partial(features_of, reader, plan, name, rows, network)
+    changed = rows.least > 1 and plan.inputs.modality not in ("image", "signal")
+    whole = partial(features_of, reader, plan, name, rows, network) if changed else None
+    tested = training if rows.patients.few(_mask(rows, tested)) else tested
     answers = Answers(rows, y, scored, tested, not len(tests), unknown_rows, warnings, whole)
     if not oracle:
         known = dict(zip(given.tolist(), y[given].tolist(), strict=True))

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field
 
 from fedmdmn.scenario.settings import Name, Settings
 from fedmdmn.scenario.validation import ValidationSettings
@@ -121,10 +121,3 @@ class Scenario(Settings):
     embedding: bool = False
     harm: tuple[Harm, ...] = ()
     engine: EngineSettings = EngineSettings()
-
-    @model_validator(mode="before")
-    @classmethod
-    def _stored_before_the_gate(cls, raw: Any) -> Any:
-        """A run that a release began stored every key but `privacy`, and had no gate."""
-        stored = isinstance(raw, dict) and raw.keys() >= {"engine", "embedding", "harm", "allow"}
-        return {"privacy": {"min_count": 1}} | raw if stored else raw

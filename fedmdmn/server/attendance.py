@@ -31,8 +31,8 @@ def enrol_those_present(
     absent = {site: own.least for site, own in described.items() if own.sits_out}
     if present.keys() <= set(scenario.targets):
         raise NothingToLearn(
-            "data: every source has too few patients, or too few with the same label, and sits "
-            f"out: {listing(absent)}. If the label is a quantity, set data.task to "
+            "data: every source has too few patients, or too few of each class but one, and "
+            f"sits out: {listing(absent)}. If the label is a quantity, set data.task to "
             "regression. If the data is public, set privacy.min_count to 1."
         )
     notices = [_sits_out(site, least, site in scenario.targets) for site, least in absent.items()]
@@ -52,7 +52,7 @@ def enrol_those_present(
 
 
 def _sits_out(site: str, least: int, target: bool) -> Notice:
-    what = f"{2 * least} patients with a label that {least} or more share"
+    what = f"{2 * least} labelled patients, or fewer than {least} of each class but one"
     if target:
         what = f"{least} patients. It gets its predictions, but no scores and no forecast"
     return Notice(site, "sits-out", f'"{site}" sits out, since it has fewer than {what}.')

@@ -8,10 +8,12 @@ import pytest
 from deployment import deploy
 from eavesdropping import listen
 from federations import run, scenario, write_sites
+from first_release import STORED
 from scipy.special import expit
 
 import fedmdmn
 from fedmdmn.core.plan import Plan
+from fedmdmn.scenario import Scenario, files, validate
 
 pytestmark = pytest.mark.usefixtures("brief_survey")
 MARKER = "Zq7marker"
@@ -116,6 +118,17 @@ def test_small_sites_sit_out_and_a_small_target_gets_its_predictions(tmp_path, m
     assert first["sits_out"] and not first["summary"]["sums"] and not last
     again = fedmdmn.predict(tmp_path / "run", table[table.site == "t"]).p_ill
     assert np.allclose(pd.read_csv(tmp_path / "run/predictions.csv").p_ill, again, atol=1e-5)
+
+
+def test_a_source_whose_few_events_are_blanked_does_not_teach_that_there_are_none(tmp_path):
+    table = visits(SIZES | {"c": 200})
+    table.loc[table.site == "c", "outcome"] = ["ill"] * 3 + ["well"] * 197
+    assert run(keys_for(table, tmp_path), tmp_path / "run")["sites"] == ["a", "b", "t"]
+
+
+def test_a_new_run_of_a_scenario_that_a_release_stored_has_the_gate():
+    stored = files.read(STORED / "half-finished-fada/scenario.yaml")
+    assert "privacy" not in stored and validate(Scenario, stored).privacy.min_count == 5
 
 
 def test_a_targets_own_predictions_use_what_was_blanked_but_its_few_events_are_not_told(tmp_path):

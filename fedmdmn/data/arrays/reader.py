@@ -86,6 +86,7 @@ class InMemoryReader(Reader[SpecT]):
         sums = {site: summary.sums["moments"] for site, summary in summaries.items()}
         if getattr(self.spec, "scaling", "shared") == "site":
             scaling: Json = {"sites": {site: _scaler([sums[site]]) for site in sums}}
+            scaling["pooled"] = _scaler(list(sums.values()))
         else:
             scaling = {"shared": _scaler([sums[site] for site in sources])}
         told = []
@@ -108,6 +109,8 @@ class InMemoryReader(Reader[SpecT]):
         if image:
             return Pixels(rows.x)
         scaler = inputs.preprocessing.get("shared") or inputs.preprocessing["sites"].get(site)
+        if scaler is None and rows.patients.few(np.ones(len(rows), bool)):  # a site that sits out
+            scaler = inputs.preprocessing["pooled"]
         if scaler is None:
             if len(rows) < FEWEST_TO_SCALE:
                 raise UserError(

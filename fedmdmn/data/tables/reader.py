@@ -192,6 +192,11 @@ class TableReader(TabularReader):
         return public.applied(self.layout, inputs), notices
 
     def transform(self, site: str | None, rows: Rows, inputs: Inputs) -> Dense | Sparse:
+        if lacking := sorted(inputs.preprocessing["columns"].keys() - rows.x.columns.keys()):
+            raise UserError(
+                f'{rows.x.file}: no column named "{lacking[0]}", which the sources have. Add it, '
+                "even if empty, or list it under data.drop."
+            )
         return plans.encode(site, rows, inputs)
 
     def scaled_for(self, site: str, rows: Rows, inputs: Inputs) -> Inputs:
