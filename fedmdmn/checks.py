@@ -25,12 +25,16 @@ STOPS = {
         "If it is in another unit, {convert}.",
     ),
     "out-of-range": (
-        '"{subject}" lies far outside what the model learnt from: its mean is {here} at {sites}, '
+        '"{subject}" lies far outside its usual range: its mean is {here} at {sites}, '
         "and {usual} at {others} (standard deviation {spread}).",
         f"If it has another unit or origin, correct it in the file, or add{_DROP}to data.",
     ),
+    "mixed-values": (
+        '"{subject}" is spread over powers of ten at {sites}, unlike at {others}.',
+        "If some rows are in another unit, or are slips, correct them in the file.",
+    ),
     "missing-code": (
-        '"{subject}" is often {codes} at {sites}, unlike at the other sites.',
+        '"{subject}" is often {codes} at {sites}, which stands out from its other values.',
         "If that stands for no value, add   missing: {{{key}: [{codes}]}}   to data.",
     ),
     "categories": (
@@ -64,6 +68,10 @@ STOPS = {
         'At "{subject}" the label is {here}, but {usual} at {others}.',
         "If that is another way to write a class, correct it in the file. If it stands for no "
         "label, add   missing: {{{label}: [{odd}]}}   to data.",
+    ),
+    "code-class": (
+        '"{subject}" has the class {code} beside {usual}.',
+        "If that stands for no label, add   missing: {{{key}: [{code}]}}   to data.",
     ),
     "odd-labels": (
         'At "{subject}" the labels do not fit the predictions: {how}.',

@@ -14,7 +14,8 @@ from fedmdmn.names import fold
 from fedmdmn.values import Floats
 
 _NO_LABEL = re.compile(
-    r"unk(nown|own)?|missing|pending|tb[cd]|n[./ ]?[adk]\.?|unlabell?ed|no (data|label|info\w*)"
+    r"unk(nown|own)?|unclear|don'?t know|refused"
+    r"|missing|pending|tb[cd]|n[./ ]?[adk]\.?|unlabell?ed|no (data|label|info\w*)"
     r"|not (known|recorded|available|assessed|done|reported|stated)|lost to follow[ -]?up|ltfu"
     r"|unbekannt|inconnue?|desconocid[oa]|onbekend|[-?]+|-99|-?9{3,}"
 )

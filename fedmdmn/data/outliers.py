@@ -15,21 +15,8 @@ SHARED = 3
 CLIP = 4.0
 """In standard deviations of the other values: where a column with wild values is clipped."""
 
-WELL_KNOWN: tuple[float, ...] = (
-    999,
-    9999,
-    99999,
-    999999,
-    999.9,
-    9999.9,
-    997,
-    998,
-    777,
-    888,
-    8888,
-    9998,
-)
-WELL_KNOWN += (*(-code for code in WELL_KNOWN), -99, -99.9, -98, -97, -88, -77)
+_LONG_CODES = (777, 888, 997, 998, 999, 999.9, 8888, 9998, 9999, 9999.9, 99999, 999999)
+WELL_KNOWN = (*_LONG_CODES, *(-code for code in _LONG_CODES), -77, -88, -97, -98, -99, -99.9)
 """The codes for no value that are told even from one cell, if it lies far from the others."""
 
 _SURE_CODE = re.compile(r"-?(9{2,}[6-9]|7{3,}|8{3,}|9{2,}\.9+)|-(9[6-9]|77|88)")
@@ -54,6 +41,7 @@ def missing_codes(values: Floats) -> Codes:
         return Codes([], [])
     ends = np.unique(np.r_[:3, -3:0] % len(distinct))
     spike = [int(counts.argmax())] if _is_spike(counts) else []
+    spike += [i for i in np.flatnonzero(np.isin(distinct, (88, 99))) if _is_pile(counts, i)]
     found = Codes([], [])
     for i in {*ends.tolist(), *spike}:
         sure = bool(_SURE_CODE.fullmatch(text := f"{distinct[i]:.15g}"))
@@ -62,6 +50,7 @@ def missing_codes(values: Floats) -> Codes:
         # A neighbour such as 998 beside 999 is another code, and does not close the gap.
         rest = np.abs(distinct - distinct[i]) > (2 if abs(distinct[i]) > 90 else 0)
         rest |= (distinct % 1 != distinct[i] % 1) | (np.abs(distinct) % 10 < 6)
+        rest &= ~(np.isin(distinct, WELL_KNOWN) & np.isin(np.arange(len(rest)), ends))
         rest[i] = False
         if distinct[i] < 0 and distinct[i] % 1 == 0 and not _is_signed_scale(distinct):
             rest &= ~np.isin(distinct, -np.arange(1, 10))
@@ -81,7 +70,9 @@ def missing_codes(values: Floats) -> Codes:
             clear |= apart and outside and text != "0" and (sure or gap > high - low)
         else:
             measured = rest.sum() > ENOUGH or distinct[i] < 0  # and not a few wards' numbers
-            is_code = measured and apart and gap > 10 * (high - low)
+            piled = counts[i] >= max(ENOUGH, len(values) / 25) and gap > high - low
+            piled &= distinct[i] % 1 == 0
+            is_code = measured and apart and (piled or gap > 10 * (high - low))
             clear = distinct[i] < 0 <= others[0]
         if is_code:
             (found.clear if clear else found.doubtful).append(float(distinct[i]))
@@ -98,6 +89,13 @@ def _is_signed_scale(distinct: Floats) -> bool:
 def _is_spike(counts: NDArray[np.int64]) -> bool:
     """Whether one of many values is far commoner than any other."""
     return len(counts) > 2 * ENOUGH and bool(counts.max() >= 5 * np.partition(counts, -2)[-2])
+
+
+def _is_pile(counts: NDArray[np.int64], at: int) -> bool:
+    """Whether one of many values is common, and far commoner than the values beside it."""
+    beside = max(np.delete(counts, at)[max(at - 2, 0) : at + 2], default=0)
+    common = counts[at] >= max(ENOUGH, counts.sum() / 50)
+    return len(counts) > 2 * ENOUGH and bool(common and counts[at] >= 5 * beside)
 
 
 def wild(values: Floats, codes: list[float]) -> NDArray[np.bool_]:

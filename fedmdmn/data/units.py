@@ -119,6 +119,19 @@ def other_units(sites: Mapping[str, Size], sources: Sequence[str]) -> dict[str, 
     }
 
 
+def other_outcomes(sources: Mapping[str, Size]) -> dict[str, Multiple]:
+    """The same for a label or a time, which may honestly be a few times larger at one source.
+
+    A small factor counts only where several other sources agree closely.
+    """
+    found = {}
+    for site, own in other_units(sources, list(sources)).items():
+        least = 2 if len(sources) > 2 and own.doubt < 0.2 else 5
+        if own.sure and not 1 / least < own.here / own.usual < least:
+            found[site] = own
+    return found
+
+
 def units_stop(
     column: str, odd: Mapping[str, Multiple], others: Sequence[str], new: bool = False
 ) -> Stop:

@@ -11,7 +11,7 @@ from scipy.special import bdtr, expit, logit
 from fedmdmn.checks import Stop, as_yaml, stop
 from fedmdmn.data.outliers import ENOUGH
 from fedmdmn.data.tables.codings import SURE, usual_coding
-from fedmdmn.data.units import Size, other_units, units_stop
+from fedmdmn.data.units import Size, other_outcomes, units_stop
 from fedmdmn.errors import listing
 from fedmdmn.names import fold
 from fedmdmn.protocol.replies import Description
@@ -25,8 +25,6 @@ Counts = Mapping[str, Mapping[str, int]]
 _FALSE_ALARM = 0.002
 _BETWEEN = 0.7
 """How much honest sites are taken to differ in the log odds of a class, at least."""
-_LEAST_FACTOR = 5
-"""An outcome may honestly be a few times larger at one site. A week is seven days."""
 _MANY_NUMBERS = 20
 
 
@@ -53,6 +51,7 @@ def label_stops(
         if vectors and _is_a_quantity(labels.classes, scattered):  # pictures' classes are numbered
             yield stop("numeric-classes", name)
             return
+        yield from _code_class(sum(map(Counter, counts.values()), Counter[str]()), name)
     odd = dict(_odd_classes(counts)) if labels.classes else {}
     for site, strange in odd.items():
         usual = usual_coding({s: own for s, own in counts.items() if s not in odd} or counts)
@@ -89,13 +88,15 @@ def _quantities(sums: Mapping[str, Json], name: str) -> Iterator[Stop]:
         for site in (s for s in sums if s not in sizes and sums[s]["count"][0] >= 3 * ENOUGH):
             what = f'every label in "{name}" is {sums[site]["mean"][0]:.6g}'
             yield stop("one-label", site, [site], what=what, others=_others(sums, site))
-    odd = {
-        site: multiple
-        for site, multiple in other_units(sizes, list(sizes)).items()
-        if multiple.sure and abs(np.log(multiple.here / multiple.usual)) >= np.log(_LEAST_FACTOR)
-    }
-    if odd:
+    if odd := other_outcomes(sizes):
         yield units_stop(name, odd, [site for site in sizes if site not in odd])
+    elif len(sizes) > 2:
+        *others, site = sorted(sizes, key=lambda site: sizes[site].spread)
+        spreads = {s: (sums[s]["squares"][0] / sums[s]["count"][0]) ** 0.5 for s in sizes}
+        if sizes[others[-1]].spread < 0.5 and spreads[site] > 10 * max(
+            map(spreads.__getitem__, others)
+        ):
+            yield stop("mixed-values", name, [site], others=_others(sums, site))
 
 
 def _is_a_quantity(classes: tuple[str, ...], scattered: bool) -> bool:
@@ -109,13 +110,27 @@ def _is_a_quantity(classes: tuple[str, ...], scattered: bool) -> bool:
     return numbers and not counted and (thinned or len(classes) > _MANY_NUMBERS)
 
 
+def _code_class(total: Counter[str], name: str) -> Iterator[Stop]:
+    """Of a 9 or a 99 beside a few classes that are counted, or of a rare -1 beside 0 and 1."""
+    for code in sorted(total.keys() & {"9", "99", "98", "88", "-9", "-1"}):
+        usual = total.keys() - {code}
+        counted = 1 < len(usual) <= 6 and usual <= set(map(str, range(len(usual) + 1)))
+        if counted and total[code] < total.total() / (8 if code == "-1" else 3):
+            yield stop("code-class", name, code=code, usual=listing(sorted(usual)))
+
+
 def _odd_classes(counts: Counts) -> Iterator[tuple[str, list[str]]]:
     """The sources with a class that is a slip or a code of their own, and those classes.
 
     Sites may honestly see different classes, so a class of its own is not enough.
     """
     total = sum(map(Counter, counts.values()), Counter[str]())
-    slips = {a for a in total for b in total if 10 * total[a] <= total[b] and _misspelt(a, b)}
+    slips = {
+        a
+        for a in total
+        for b in total
+        if 10 * total[a] <= total[b] and _misspelt(a, b, len(total) == 3)
+    }
     codings = Counter(frozenset(own.keys() - slips) for own in counts.values())
     usual, agreeing = max(codings.items(), key=lambda pair: (len(pair[0]) > 1, pair[1]))
     elsewhere = sum(
@@ -134,7 +149,7 @@ def _odd_classes(counts: Counts) -> Iterator[tuple[str, list[str]]]:
             yield site, sorted(own.keys() & slips)
 
 
-def _misspelt(word: str, other: str) -> bool:
+def _misspelt(word: str, other: str, third: bool) -> bool:
     """Whether a letter is lost, added, changed or moved, but not as in `stage I`, `stage II`."""
     word, other = (" ".join(re.findall(r"[^\W_]+", fold(each))) for each in (word, other))
     differing = set(word.split()) ^ set(other.split())
@@ -145,9 +160,10 @@ def _misspelt(word: str, other: str) -> bool:
     if max(map(len, differing)) < 3 or all(set(part) <= set("ivxabc") for part in differing):
         return False
     matched = sum(block.size for block in SequenceMatcher(None, word, other).get_matching_blocks())
-    # A changed letter often makes another word, as in cat and car, unless the word is long.
+    # A changed letter often makes another word, as in cat and car, unless the word is long
+    # or would be a `third` class beside two.
     changed = len(word) == len(other) and sorted(word) != sorted(other)
-    return max(len(word), len(other)) - matched == 1 and (not changed or len(word) > 5)
+    return max(len(word), len(other)) - matched == 1 and (not changed or third or len(word) > 5)
 
 
 def _of_one_class(counts: Counts, hidden: Mapping[str, int]) -> Iterator[str]:

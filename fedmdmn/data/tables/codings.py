@@ -78,5 +78,6 @@ def renumbered(sites: Mapping[str, Mapping[int, int]], apart: Sequence[str]) -> 
         if len(own) == len(usual) and own.keys() - pooled.keys():
             pairs = zip(sorted(own), usual, strict=True)
             unlike = sum(abs(own[a] / rows - pooled[b] / pooled.total()) for a, b in pairs) / 2
-            found += [site] * (len(usual) == 2 or unlike < 0.25)
+            shifted = len({a - b for a, b in zip(sorted(own), usual, strict=True)}) == 1
+            found += [site] * (len(usual) == 2 or (shifted and unlike < 0.25))
     return found

@@ -1,5 +1,6 @@
 """At the server: what is amiss in one column, from every site's sums."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -30,6 +31,11 @@ Found = Iterator[Finding | Stop]
 _UNLEARNT = 0.1
 """The share of a target's values that may be categories that no source has, with no warning."""
 _SPARSE = 0.05
+_VITAL = re.compile(
+    r"(?<![a-z])(age|[sd]?bp|bmi|hr|hg?b|temp)(?![a-z])|chol|gluc|pressure|systol|diastol|weight"
+    r"|height|pulse|heart.?rate|temperature|sodium|creatinine|ha?emoglobin"
+)
+"""What no living patient has none of."""
 
 
 @dataclass(frozen=True)
@@ -149,22 +155,25 @@ def leak(column: SiteColumns) -> Found:
     verdicts = [leak_in(outcome, few) for outcome in zip(*evidence.values(), strict=True)]
     if not any(verdicts):
         return
-    lacking = [site for site in column.targets if _hardly_varies(column, site)]
+    strong = "strong" in verdicts
+    lacking = [site for site in column.targets if _hardly_varies(column, site, or_lacks=strong)]
+    if not strong and any(len(sums.categories) > 3 for sums in column.taught.values()):
+        lacking = []  # a site may well offer only one of many treatments
     if "presence" in verdicts:
         how = "whether it has a value tells the outcome"
     elif "copy" in verdicts:
         how = "it is all but a copy of it"
     elif lacking:
-        how = f"it all but settles it there, and has few or constant values at {listing(lacking)}"
+        how = f"it largely settles it there, and hardly varies at {listing(lacking)}"
     else:
-        yield column.finding("label-leak")
+        yield from [column.finding("label-leak")] * strong
         return
     yield stop("label-leak", column.name, list(evidence), how=how)
 
 
-def _hardly_varies(column: SiteColumns, target: str) -> bool:
+def _hardly_varies(column: SiteColumns, target: str, or_lacks: bool) -> bool:
     if 2 * column.share([target]) < column.share(column.sources):
-        return True
+        return or_lacks
     sums = column.filled[target]
     constant = sums.moments["squares"][0] == 0 if sums.moments else len(sums.categories) == 1
     # A rare value may be absent by chance, or hidden by the gate.
@@ -230,7 +239,7 @@ def numbers(column: SiteColumns, per_site: bool) -> Found:
         if odd := numbered_apart(levels, column.sources):
             yield from _coded_apart(column, named, odd, renumbered(levels, odd))
             return
-    yield from list(_units(column)) or _out_of_range(column)
+    yield from list(_units(column)) or list(_out_of_range(column)) or _mixed(column)
 
 
 def _doubtful_codes(column: SiteColumns) -> Found:
@@ -249,11 +258,16 @@ def _doubtful_codes(column: SiteColumns) -> Found:
             if site not in sites and code not in sums.levels and not (code == 0 and sums.zeros)
         ]
         common = sum(column.filled[site].present for site in without) >= 10 * SURE
+        foreign = common and 2 * len(without) >= len(column.filled)
         if column.few:  # a longer scale may honestly reach -1 at some sites only
             odd = all(len(column.filled[site].levels) <= 2 for site in without)
         else:
             odd = abs(code - mean) > 2 * spread
-        if odd and common and 2 * len(without) >= len(column.filled):
+            if foreign and (rest := [column.figures[s] for s in without if s in column.figures]):
+                usual, scale = mean_and_scale(rest)
+                foreign = abs(code - usual[0]) > 3.5 * scale[0]
+            foreign |= code in (88, 99) or (code == 0 and bool(_VITAL.search(column.key)))
+        if odd and foreign:
             yield stop("missing-code", column.name, sites, codes=f"{code:.15g}")
         elif odd or code:
             yield column.finding("missing-code", f"{code:.15g} at {listing(sites, 3)}", sites)
@@ -269,16 +283,31 @@ def _units(column: SiteColumns) -> Found:
 
 
 def _out_of_range(column: SiteColumns) -> Found:
-    taught = [own for site, own in column.figures.items() if site in column.sources]
-    if column.few or not any(own["squares"][0] for own in taught):
+    """Of each target and, where the others can outvote it, of the farthest source."""
+    figures = column.figures
+    taught, suspects = [site for site in figures if site in column.sources], list(column.targets)
+    if len(taught) > 2:
+        means = np.array([figures[site]["mean"][0] for site in taught])
+        suspects.append(taught.pop(int(np.abs(means - np.median(means)).argmax())))
+    if column.few or not any(figures[site]["squares"][0] for site in taught):
         return
-    mean, spread = (float(figures[0]) for figures in mean_and_scale(taught))
-    for site in (site for site in column.targets if site in column.figures):
-        own = column.figures[site]
-        (count,), (here,), (squares,) = own["count"], own["mean"], own["squares"]
+    for site in (site for site in suspects if site in figures):
+        usual = (figures[s] for s in column.sources if s != site and s in figures)
+        mean, spread = (float(each[0]) for each in mean_and_scale(usual))
+        (count,), (here,), (squares,) = (figures[site][k] for k in ("count", "mean", "squares"))
         if count >= ENOUGH and apart(here, (squares / count) ** 0.5, mean, spread):
             facts = {"here": figure(here), "usual": figure(mean), "spread": figure(spread)}
-            yield stop("out-of-range", column.name, [site], others="the sources", **facts)
+            yield stop("out-of-range", column.name, [site], others=column.others([site]), **facts)
+
+
+def _mixed(column: SiteColumns) -> Found:
+    """Of a site whose values span powers of ten, where every other site's keep close together."""
+    spreads = {site: sums.logs.spread for site, sums in column.filled.items() if sums.logs}
+    if len(spreads) > 1:
+        *others, site = sorted(spreads, key=spreads.__getitem__)
+        enough = column.filled[site].present >= 3 * ENOUGH
+        if enough and spreads[site] > max(0.8, 3.5 * spreads[others[-1]]):
+            yield stop("mixed-values", column.name, [site], others=column.others([site]))
 
 
 def apart(mean: float, spread: float, usual_mean: float, usual_spread: float) -> bool:

@@ -73,11 +73,13 @@ class LabelProbe:
         disagreements = Surprises(changes, float(rows - (self.counts**2).sum() / rows))
         if classes > _MOST_CLASSES:
             return Evidence(disagreements)
-        values, level = np.unique(column.values, return_inverse=True)
+        values, level, sizes = np.unique(column.values, return_inverse=True, return_counts=True)
         present = column.present()
         others = by_gaps = self._others(present.astype(np.int64))
         if column.kind == "category" or len(values) <= FEW:
             others = self._others(level)
+        elif 4 * sizes.max() > rows:  # as 0 is, among days in intensive care
+            others = self._others(present + 2 * (level == sizes.argmax()))
         # Those whom a test does not concern may honestly all be of the usual class.
         concerned = present | (by_gaps.argmax(axis=1) != self.counts.argmax())
         gaps = self._exceptions(by_gaps * concerned[:, None])
@@ -107,12 +109,13 @@ class LabelProbe:
 
 def leak_in(
     sources: Sequence[Evidence], few_values: bool
-) -> Literal["presence", "copy", "strong"] | None:
+) -> Literal["presence", "copy", "strong", "telling"] | None:
     """How the column settles the label, if it does.
 
     "presence": it is filled in for one class only, as a cause of death is. "copy": it is a copy, a
     recoding or a rescaling, even at one source alone. "strong": it sorts the classes nearly
     perfectly, or some value goes with one class alone, as an honest measurement may do too.
+    "telling": a few values say much of the class.
     """
     disagreements, mistakes, exceptions, gaps = (Surprises(*p) for p in np.sum(sources, axis=0))
     at_one = [own for own in sources if own.disagreements.far_fewer(0.1, least=20)]
@@ -125,4 +128,6 @@ def leak_in(
         or mistakes.far_fewer(0.15, least=20)
         or exceptions.far_fewer(0.25, least=8)
     )
-    return "strong" if strong or at_one else None
+    if strong or at_one:
+        return "strong"
+    return "telling" if mistakes.far_fewer(0.4, least=40) else None

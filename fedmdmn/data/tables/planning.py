@@ -19,6 +19,7 @@ from fedmdmn.data.tables.reconcile import Reconciled
 from fedmdmn.data.tables.spec import TableSpec
 from fedmdmn.data.tables.sums import TableSums
 from fedmdmn.data.tables.swaps import swapped
+from fedmdmn.data.units import Size, other_outcomes, units_stop
 from fedmdmn.errors import Notice, UserError, listing, suggestion
 from fedmdmn.moments import mean_and_scale
 from fedmdmn.names import fold
@@ -115,7 +116,7 @@ def _about_sites(
     for name in sorted({sums.repeated for sums in sites.values() if sums.repeated}):
         # So few values may be wards or batches, and as patients they leave too few to validate on.
         few = [s for s in sources if sites[s].repeated == name and sites[s].few_owners]
-        if few and not re.search("name|mail", fold(name)):
+        if 2 * len(few) >= len(sources) and re.search(r"(id|no|nr|number|code)$", fold(name)):
             yield stop("repeated-id", name, few)
         else:
             yield Finding("repeated-id", name, mended=True)
@@ -123,6 +124,9 @@ def _about_sites(
     for site, sums in sites.items():
         if layout.site and sums.rows < SHARED:
             yield Finding("small-site", site, sums.first, site)
+    times = {s: Size(sites[s].rows, t.mean, t.spread) for s in sources if (t := sites[s].times)}
+    if odd := other_outcomes(times):
+        yield units_stop(str(layout.time), odd, [site for site in times if site not in odd])
     swaps = swapped({site: sites[site].trends for site in sources})
     honest = [site for site in sources if site not in {swap.site for swap in swaps}]
     for swap in swaps:

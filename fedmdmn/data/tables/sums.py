@@ -74,6 +74,8 @@ class TableSums(BaseModel):
     """The share of its groups that another site has too, rounded up to a tenth."""
     named_event: bool = False
     trends: Trends = Trends()
+    times: Logs | None = None
+    """Of a source's follow-up."""
     unread: list[str] = []
     """Files beside the site's own that may hold a further site."""
 
@@ -93,10 +95,11 @@ def table_sums(rows: Rows, listed: set[str], unread: list[str]) -> TableSums:
         id=table.id,
         repeated=table.repeated,
         few_owners=bool(table.repeated)
-        and rows.patients.count(everyone) < min(_DOZENS, len(rows) / 2),
+        and rows.patients.count(everyone) < min(_DOZENS, len(rows) / 3),
         shared=ceil(10 * table.shared / rows.patients.count(everyone)) / 10,
         named_event=table.named_event,
         trends=trends_of(outcome, table.columns) if outcome else Trends(),
+        times=logs_of(outcomes[0][~np.isnan(outcomes[0])]) if len(outcomes) > 1 else None,
         unread=unread,
     )
 
