@@ -9,7 +9,7 @@ from fedmdmn.data.outliers import SHARED
 from fedmdmn.privacy.counts import Patients
 from fedmdmn.values import Floats
 
-_SAMPLE = 5_000
+_SAMPLE = 2_500
 _MOST_CLASSES = 12
 
 

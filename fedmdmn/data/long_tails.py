@@ -14,6 +14,7 @@ from fedmdmn.data.label_sample import LabelSample, standard
 from fedmdmn.data.outliers import ENOUGH
 from fedmdmn.values import Floats
 
+_SAMPLE = 2_500
 CLEAR_GAIN = 4
 """The log likelihood ratio from which logarithms suit a column better."""
 _WIDE, _SKEWED = 0.6, 2
@@ -38,6 +39,7 @@ class Bend(NamedTuple):
 
 def logs_of(values: Floats) -> Logs | None:
     """None for a few distinct values, which these figures would help to work out."""
+    values = values[:: -(-len(values) // _SAMPLE) or 1]
     sizes = np.log(np.abs(values[values != 0]))
     if len(np.unique(sizes)) <= ENOUGH:
         return None
