@@ -36,6 +36,7 @@ def rows_of(name):
 
 def left_out(data, target, rows, label, folder):
     keys = {"data": data, "targets": [target], "method": "linear", "forecast": True}
+    keys["preset"] = "few-exchanges"  # which only shortens the survey
     entry = fedmdmn.run(keys, folder / "run", engine="local", report=False)["targets"][target]
     prevalence = entry["events"] / entry["scored"]
     pooled = keys | {"forecast": False, "options": {"linear": {"site_intercepts": False}}}

@@ -32,7 +32,7 @@ class Predicted:
     def by(cls, predictor: Predictor, task: Task, features: Features, index: Index) -> Self:
         outputs = predictor.outputs(features, index)
         if not task.labels.classes:
-            return cls(task.decode(outputs))
+            return cls(task.given(predictor.tensors()).decode(outputs))
         novelty = predictor.novelty(features, index, outputs)
         return cls(task.decode(outputs), novelty.double().numpy().round(6))
 

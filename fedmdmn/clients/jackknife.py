@@ -50,6 +50,6 @@ def changes(task: Task, answers: Answers, predicted: Floats) -> Jackknife:
         return Jackknife()
     whole = task.measure(y, predicted)
     without = [task.measure(y[part != p], predicted[part != p]) for p in range(count)]
-    names = [score.name for score in task.scores if score.sign and score.name not in hidden]
+    names = [score.name for score in task.foreseen if score.sign and score.name not in hidden]
     found = {name: [each[name] - whole[name] for each in without] for name in names}
     return Jackknife(changes={name: own for name, own in found.items() if np.isfinite(own).all()})

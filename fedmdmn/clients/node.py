@@ -29,6 +29,7 @@ EXCHANGES = (
     "fedmdmn.clients.enrolling",
     "fedmdmn.clients.scoring",
     "fedmdmn.clients.saving",
+    "fedmdmn.clients.baseline",
     "fedmdmn.forecast.probes",
     "fedmdmn.forecast.validation.appraising",
 )

@@ -143,7 +143,7 @@ def jackknife(fit: SiteFit, inbox: Inbox) -> Jackknife:
 
 
 def _entry(site: Site, predictor: Predictor, answers: Answers, file: Path | None) -> Json:
-    task, rows, scored = site.plan.task, answers.rows, answers.scored
+    task, rows, scored = site.plan.task.given(predictor.tensors()), answers.rows, answers.scored
     if few := rows.patients.of(scored).few(np.ones(len(scored), bool)):
         scored = scored[:0]
     if len(scored):

@@ -25,7 +25,7 @@ class LabelSample:
 
     def __init__(self, labels: NDArray[Any], patients: Patients) -> None:
         if labels.ndim > 1:
-            labels = np.select([labels[:, 1] > 0, labels[:, 1] == 0], ["event", "censored"], "")
+            labels = np.select([labels[:, 1] > 0, labels[:, 1] <= 0], ["event", "censored"], "")
         numbers = labels.dtype.kind == "f"
         known = np.flatnonzero(~np.isnan(labels) if numbers else labels != "")
         self.index, self.least = np.random.default_rng(0).permutation(known), patients.least

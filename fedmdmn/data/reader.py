@@ -29,6 +29,7 @@ from fedmdmn.errors import Notice, UserError
 from fedmdmn.privacy.counts import Mask, Patients
 from fedmdmn.scenario import Settings
 from fedmdmn.tasks import TaskName as Task
+from fedmdmn.tasks.task import Labels
 from fedmdmn.values import Ints, Json
 
 MAX_SITES = 1_000
@@ -183,6 +184,10 @@ class Reader(ABC, Generic[SpecT]):
     def label_name(self) -> str:
         """What a message calls the label."""
         return "label"
+
+    def timed(self, labels: Labels) -> Labels:
+        """The agreed labels, with any horizon that the data block sets."""
+        return labels
 
     @abstractmethod
     def site_names(self) -> list[str]:

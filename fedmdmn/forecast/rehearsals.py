@@ -237,7 +237,10 @@ class Rehearser:
 
 def anchor_of(fit: Fit, separate: Model | None) -> Model | None:
     """A finished fit's unadapted model, if self-training has spoilt its own probabilities."""
-    return fit.method.unadapted(fit.server) if isinstance(fit.method, Anchored) else separate
+    if not isinstance(fit.method, Anchored):
+        return separate
+    anchor = fit.method.unadapted(fit.server)
+    return replace(anchor, shared=anchor.shared | fit.baseline_of(anchor))
 
 
 def _rehearsed(candidate: Candidate, fold: Fold, replies: Mapping[str, Expectation]) -> Rehearsed:

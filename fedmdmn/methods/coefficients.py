@@ -51,9 +51,10 @@ def coefficient_table(
     table: list[list[object]] = [
         ["column", "category", "against", "class", "coefficient", "low", "high", *effect]
     ]
-    for output in range(outputs > 1, outputs):
-        name = labels.classes[output - outputs] if labels.classes else ""
-        signs = {output: 1.0, 0: -1.0} if outputs > 1 else {0: 1.0}
+    against_first = len(labels.classes) > 2
+    for output in range(against_first, outputs):
+        name = labels.classes[output - outputs] if labels.classes else "competing" * output
+        signs = {output: 1.0, 0: -1.0} if against_first else {output: 1.0}
         for names, contrast in list(_contrasts(inputs))[not task.has_intercept :]:
             where = torch.tensor([o * terms + i for o in signs for i in contrast])
             weights = labels.scale * coefficients.new_tensor(

@@ -1,5 +1,7 @@
 """A published equation, given as coefficients. Nothing is learnt."""
 
+from math import log
+
 import torch
 from pydantic import Field
 
@@ -13,6 +15,7 @@ from fedmdmn.models.network import Network
 from fedmdmn.models.predictor import Model
 from fedmdmn.names import fold
 from fedmdmn.scenario import Name, Scenario, Settings
+from fedmdmn.tasks.incidence import BASELINE, STEPS
 
 _UNWANTED_MENDS = ("long-tail", "wild-values", "later-dates", "missing-at-target")
 """Each would change what a coefficient multiplies."""
@@ -23,6 +26,8 @@ class EquationOptions(Settings):
     intercept: float = 0.0
     coefficients: dict[Name, float | dict[Name, float]] = Field(min_length=1)
     """By column: one for each unit, or one for each category but the reference."""
+    baseline_survival: float | None = Field(default=None, gt=0, lt=1)
+    """The chance of no event by `data.horizon`, where the sum is 0."""
 
 
 class Equation(Method[EquationOptions]):
@@ -62,7 +67,16 @@ class Equation(Method[EquationOptions]):
         if labels.classes:
             order = -1 if labels.positive == labels.classes[0] else 1
             weight, bias = (torch.cat([0 * each, each][::order]) for each in (weight, bias))
+        if labels.competing:  # the equation says nothing of them
+            weight, bias = (torch.cat([each, 0 * each]) for each in (weight, bias))
         self._tensors = {"linear.weight": weight.float(), "linear.bias": bias.float()}
+        if (labels.horizon is None) != ((free := self.options.baseline_survival) is None):
+            raise UserError(
+                "options.equation.baseline_survival: give it and data.horizon, or neither."
+            )
+        if free:
+            self._tensors[BASELINE] = slopes.new_zeros(labels.outputs, STEPS)
+            self._tensors[BASELINE][0] = -log(free) / STEPS
 
     def round(self, server: Server) -> None:
         pass

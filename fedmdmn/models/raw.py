@@ -120,13 +120,19 @@ def example(inputs: Inputs, width: int) -> Tensor:
 
 
 class RawModel(nn.Module):
-    """Gives each class's probability, (rows, classes), or else the prediction, (rows,)."""
+    """Gives each class's probability, (rows, classes), or else each of its `outputs`, (rows,)."""
 
     def __init__(
-        self, preprocess: nn.Module, model: nn.Module, decode: Callable[[Tensor], Tensor]
+        self,
+        preprocess: nn.Module,
+        model: nn.Module,
+        decode: Callable[[Tensor], Tensor],
+        outputs: int,
     ) -> None:
         super().__init__()
         self.preprocess, self.model, self._decode = preprocess, model, decode
+        self.outputs = outputs
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self._decode(self.model(self.preprocess(x))).float()
+    def forward(self, x: Tensor) -> Tensor | tuple[Tensor, ...]:
+        decoded = self._decode(self.model(self.preprocess(x))).float()
+        return decoded if self.outputs == 1 else decoded.unbind(dim=1)

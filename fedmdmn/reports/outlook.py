@@ -55,8 +55,7 @@ def _expectation(result: Result, name: str, entry: Target) -> Finding:
         if score.name == "accuracy":
             said.append(f"Expect the {score.words} to be {_about(score, foreseen[score])}.")
         elif score.name == "prevalence":
-            positive = result.positive or result.classes[1]
-            said.append(f"Expect “{positive}” in {_about(score, foreseen[score])} of rows.")
+            said.append(f"Expect “{result.event}” in {_about(score, foreseen[score])} of rows.")
     labels, rehearsals = entry.labels_used, len(behind_forecast(result))
     grounds = [counted(rehearsals, "rehearsal")] * bool(rehearsals)
     grounds += [f"the site's own {counted(entry.n, 'row')}"]

@@ -70,6 +70,9 @@ class Result(Summary):
     classes: list[str]
     positive: str | None = None
     threshold: float | None = None
+    horizon: float | None = None
+    outcome: str | None = None
+    """What is predicted, in the words of the data. An earlier release's result lacks it."""
     generated: list[str]
     """The sites whose rows are generated or altered."""
     targets: dict[str, Target]
@@ -77,6 +80,11 @@ class Result(Summary):
     blend: dict[str, list[Member]] = {}
     rehearsals: list[RehearsalScores] = []
     warnings: list[Notice]
+
+    @property
+    def event(self) -> str:
+        """The outcome whose risk is predicted, for a sentence."""
+        return self.outcome or self.positive or self.classes[1]
 
 
 class RunResult(Result):

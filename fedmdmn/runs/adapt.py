@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fedmdmn import predictions
+from fedmdmn.data.outcome import outcome_words
 from fedmdmn.diagnostics import shift
 from fedmdmn.errors import Notice, UserError
 from fedmdmn.folders import Folder
@@ -35,6 +36,7 @@ from fedmdmn.results.sites import (
 from fedmdmn.runs.new_site import NewSite
 from fedmdmn.runs.run import ANCHOR, BASIS, RESULT
 from fedmdmn.runs.stored import Stored
+from fedmdmn.tasks.incidence import BASELINE, relevelled
 from fedmdmn.tasks.task import Task, task_of
 from fedmdmn.values import Json
 
@@ -148,7 +150,12 @@ def _fitted(run: Stored, task: Task, site: NewSite, start: _Start) -> tuple[Mode
     entry.trained = "last-layer" if weights else None
     entry.recalibration = Recalibration(slope=slope, offsets=change.offsets.tolist())
     entry.forecast = narrowed(task, basis, blind, predicted, recalibrated, after, sample)
-    return Model(model.kind, model.shared | weights), entry
+    model = Model(model.kind, model.shared | weights)
+    if horizon := task.labels.horizon:
+        new = model.at(None, run.network).outputs(site.features, sample.index)
+        old = start.model.at(None, run.network).outputs(site.features, sample.index)
+        model.shared[BASELINE] = relevelled(model.shared[BASELINE], sample.y, old, new, horizon)
+    return model, entry
 
 
 def adapt(
@@ -177,6 +184,7 @@ def adapt(
         task=labels.task,
         classes=list(labels.classes),
         **labels.decision,
+        outcome=outcome_words(run.scenario.data, labels),
         generated=before.generated if before else [],
         targets={site.name: entry},
         rehearsals=[

@@ -55,7 +55,7 @@ def export_onnx(run: Path, out: Path, site: str | None) -> Path:
                 module,
                 (model.example(),),
                 input_names=["rows"],
-                output_names=["probabilities" if model.classes else "prediction"],
+                output_names=model.outputs,
                 dynamic_shapes=({0: torch.export.Dim("n")},),
                 opset_version=OPSET,
                 dynamo=True,

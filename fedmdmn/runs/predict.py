@@ -49,6 +49,12 @@ class Trained:
         return list(self._card.labels.classes)
 
     @property
+    def outputs(self) -> list[str]:
+        """What `module` gives. Two are given as a pair."""
+        timed = ["risk"] * bool(self._card.labels.horizon)
+        return ["probabilities"] if self.classes else ["prediction", *timed]
+
+    @property
     def columns(self) -> list[str]:
         """The columns, or channels, of an array of raw rows, in order."""
         return [column.name for column in self._columns]
@@ -100,7 +106,12 @@ class Trained:
             model = nn.Sequential(*network.stems(), deepcopy(self._model.at(site, network).module))
         for parameter in model.parameters():  # each is a view of one vector until now
             parameter.data, parameter.grad = parameter.data.clone(), None
-        return raw.RawModel(self._preprocessing(site), model, self._task.decoded).eval()
+        return raw.RawModel(
+            self._preprocessing(site),
+            model,
+            self._task.given(self._model.shared).decoded,
+            len(self.outputs),
+        ).eval()
 
     def example(self) -> torch.Tensor:
         """Two made-up rows of the shape and type that `module` takes."""

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 from torch import Tensor
 
 from fedmdmn.core.plan import Plan
+from fedmdmn.data.outcome import outcome_words
 from fedmdmn.diagnostics.distances import Distances
 from fedmdmn.diagnostics.trained_weights import trained_weights
 from fedmdmn.diagnostics.warnings import far_targets, no_better_than_trivial, one_class, worsening
@@ -78,6 +79,7 @@ def result_of(fit: Fit, scores: Mapping[str, Json], curve: list[Json]) -> RunRes
         task=plan.labels.task,
         classes=list(plan.labels.classes),
         **plan.labels.decision,
+        outcome=outcome_words(scenario.data, plan.labels),
         sites=list(plan.sites),
         generated=fit.enrolment.generated,
         targets=targets,

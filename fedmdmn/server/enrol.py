@@ -116,7 +116,8 @@ def enrol(
     _check_counts(refuse, counts, task)
     counts, book = in_one_book(counts, {s: described[s].summary.label_codes for s in sources})
     labels, doubts = task.agree(counts, inputs.modality == "vector")
-    labels = with_decision(labels.model_copy(update=book), scenario.positive, scenario.threshold)
+    labels = reader.timed(labels.model_copy(update=book))
+    labels = with_decision(labels, scenario.positive, scenario.threshold)
     of_sites = [notice for d in described.values() for notice in d.summary.notices]
     vectors = inputs.modality == "vector"
     notices = [*of_sites, *notices, *doubts]

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -11,14 +11,14 @@ import torch
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from fedmdmn.clients import enrolling, saving, scoring
+from fedmdmn.clients import baseline, enrolling, saving, scoring
 from fedmdmn.core.exchange import Declared, Inbox, Payload
 from fedmdmn.core.method import handlers
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.state import LOSSES, MODEL
 from fedmdmn.core.sums import Sums
 from fedmdmn.diagnostics.trained_weights import tally
-from fedmdmn.errors import Notice, RunError
+from fedmdmn.errors import NothingToLearn, Notice, RunError
 from fedmdmn.methods import method_for
 from fedmdmn.models.predictor import Model
 from fedmdmn.plugins import stamps
@@ -30,6 +30,7 @@ from fedmdmn.server.channel import Channel
 from fedmdmn.server.enrol import Enrolment
 from fedmdmn.server.room import bytes_of
 from fedmdmn.server.rounds import Rounds
+from fedmdmn.tasks.incidence import BASELINE
 from fedmdmn.values import Json
 
 P = ParamSpec("P")
@@ -69,11 +70,13 @@ class Fit:
         """Names its checkpoints at the sites, among those of one run."""
         self._bytes = bytes_of(plan, len(network.flat.values))
         self._saved: list[int] = []
+        self._baseline: Payload = {}
 
     @property
     def model(self) -> Model:
         """What predicts, as things stand."""
-        return self.method.model(self.server)
+        model = self.method.model(self.server)
+        return replace(model, shared=model.shared | self._baseline) if self._baseline else model
 
     @property
     def rounds(self) -> int:
@@ -142,6 +145,21 @@ class Fit:
                 on_round(self)
             self.server.enter(self.plan.schedule.most_rounds)
             self._call(self.method.finish)
+            self._baseline = self.baseline_of(self.method.model(self.server))
+
+    def baseline_of(self, model: Model) -> Payload:
+        """The tensor that a finished model needs to give risks, if there is a horizon."""
+        labels = self.plan.labels
+        if not labels.horizon or BASELINE in model.shared:
+            return {}
+        sums = self.sum(baseline.at_risk, self.plan.sources, model)
+        events, time = (sums[name][: labels.outputs] for name in ("events", "time"))
+        if not time[0, -1] > 0:
+            raise NothingToLearn(
+                f"data.horizon: too few of the sources' patients were followed for about "
+                f"{labels.horizon:g}. Lower it. It is in the unit of data.time."
+            )
+        return {BASELINE: events.clamp(min=0) / time}
 
     def step(self) -> None:
         """Run the next round."""

@@ -52,7 +52,7 @@ class _Bin(Settings):
     interval: tuple[Fraction, Fraction]
 
 
-_BINS: TypeAdapter[list[_Bin]] = TypeAdapter(
+BINS: TypeAdapter[list[_Bin]] = TypeAdapter(
     Annotated[list[_Bin], Field(max_length=risks.MOST_BINS)]
 )
 
@@ -228,7 +228,7 @@ class ClassScores(Task):
         count, confusion = len(self.labels.classes), details.get("confusion", [])
         if [len(row) for row in _CONFUSION.validate_python(confusion)] != [count] * count:
             raise ValueError(f"its confusion matrix is not {count} by {count}")
-        _BINS.validate_python(details.get("calibration", []))
+        BINS.validate_python(details.get("calibration", []))
         _EVENTS.validate_python(details.get("events"), strict=True)
         declared = ("confusion", "calibration", "events") if self._two else ("confusion",)
         super().check({key: value for key, value in details.items() if key not in declared})

@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 
 from fedmdmn.privacy.counts import UNGATED, Patients
 from fedmdmn.privacy.tables import merged
-from fedmdmn.tasks.intervals import TAIL, Estimate, concordance, effective
+from fedmdmn.tasks.intervals import Estimate, concordance, effective, exact_interval
 from fedmdmn.tasks.risks import Events, bins_of
 from fedmdmn.values import Floats, Ints, Json
 
@@ -89,10 +88,7 @@ def kaplan_meier(time: Floats, event: Events, group: Ints, until: float) -> Esti
         rows = min(value * (1 - value) / variance, len(np.unique(group)))
     else:
         rows = len(np.unique(group[ended | (time >= until)]))
-    free, struck = rows * value, rows * (1 - value)
-    low = special.betaincinv(free, struck + 1, TAIL) if free else 0.0
-    high = special.betaincinv(free + 1, struck, 1 - TAIL) if struck else 1.0
-    return Estimate(value, (float(low), float(high)))
+    return Estimate(value, exact_interval(value, rows))
 
 
 def curves(

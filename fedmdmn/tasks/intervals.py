@@ -68,6 +68,25 @@ def share(values: NDArray[Any], group: Ints, among: NDArray[np.bool_] | None = N
     return Estimate(value, ends, (sums - sizes * value) / total)
 
 
+def share_of_estimates(values: Floats, group: Ints) -> Estimate:
+    """A share that is the mean of values with no bounds, such as pseudo-observations.
+
+    The interval is Clopper and Pearson's, for as many rows as give the same variance.
+    """
+    value = float(values.mean().clip(0, 1))
+    influence = np.bincount(group, values - values.mean()) / len(values)
+    variance = influence @ influence
+    rows = value * (1 - value) / variance if 0 < value < 1 and variance else len(influence)
+    return Estimate(value, exact_interval(value, rows), influence)
+
+
+def exact_interval(value: float, rows: float) -> tuple[float, float]:
+    """Clopper and Pearson's, for this share of so many rows."""
+    some, rest = rows * value, rows * (1 - value)
+    low = special.betaincinv(some, rest + 1, TAIL) if some else 0.0
+    return float(low), float(special.betaincinv(some + 1, rest, 1 - TAIL) if rest else 1.0)
+
+
 def concordance(value: float, influence: Floats, first: float, second: float) -> Estimate:
     """The share of rightly ordered pairs, between `first` groups of one kind and `second` others.
 

@@ -1,9 +1,11 @@
 """Predicting how soon an event comes, when some rows' follow-up ends before it does."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from pydantic import Field, NonNegativeInt, PositiveFloat, TypeAdapter
 from torch import Tensor
@@ -11,7 +13,8 @@ from torch import Tensor
 from fedmdmn.errors import NothingToLearn, Notice, listing
 from fedmdmn.privacy.counts import UNGATED, Patients
 from fedmdmn.scenario import Settings
-from fedmdmn.tasks import cox, follow_up
+from fedmdmn.tasks import cox, follow_up, incidence, timed_risks
+from fedmdmn.tasks.class_scores import BINS, OF_TWO
 from fedmdmn.tasks.intervals import entry, numbered, unscorable
 from fedmdmn.tasks.risks import FEWEST_IN_A_BIN
 from fedmdmn.tasks.task import Fraction, Labels, Score, Task, Where
@@ -38,19 +41,40 @@ _CURVES: TypeAdapter[list[_Curve]] = TypeAdapter(
 
 
 class Survival(Task):
-    """A label is a time and then 1 for an event or 0 for censoring, so labels are (rows, 2).
+    """A label is a time and then 1 for the event, -1 for a competing one or 0 for censoring.
 
-    The one output, which is also `predicted`, is the log of a relative hazard.
+    Each of those causes has an output, the log of a relative hazard. `predicted` is the first or,
+    once the task is `given` a baseline, (rows, 2): that, and the risk by the horizon.
     """
 
-    SCORES = (Score("c_index", "C-index", "C-index", 1, "fraction", always=False),)
+    SCORES = (
+        Score("c_index", "C-index", "C-index", 1, "fraction", always=False),
+        *(replace(score, always=False) for score in OF_TWO if score.name in timed_risks.NAMES),
+    )
     SUMS = TypeAdapter(
-        Annotated[dict[Literal["censored", "events"], NonNegativeInt], Field(min_length=2)]
+        Annotated[
+            dict[Literal["censored", "events", "competing"], NonNegativeInt], Field(min_length=2)
+        ]
     )
     numeric = True
     effect = "hazard_ratio"
     has_intercept = False
     trivial = "giving every row the same risk"
+
+    def __init__(self, labels: Labels, baseline: Tensor | None = None) -> None:
+        super().__init__(labels)
+        self.baseline = baseline
+
+    def given(self, tensors: Mapping[str, Tensor]) -> "Survival":
+        return Survival(self.labels, tensors.get(incidence.BASELINE))
+
+    @property
+    def scores(self) -> tuple[Score, ...]:
+        return self.SCORES if self.labels.horizon else self.foreseen
+
+    @property
+    def foreseen(self) -> tuple[Score, ...]:
+        return self.SCORES[:1]
 
     @staticmethod
     def labelled(raw: NDArray[Any]) -> NDArray[np.bool_]:
@@ -58,19 +82,26 @@ class Survival(Task):
 
     @staticmethod
     def count(raw: NDArray[Any], where: Where) -> Json:
-        events = int(raw[:, 1].sum())
-        return {"censored": len(raw) - events, "events": events}
+        competing, censored, events = np.bincount(raw[:, 1].astype(int) + 1, minlength=3).tolist()
+        counts = {"censored": censored, "events": events}
+        return counts | {"competing": competing} if competing else counts
 
     @staticmethod
     def agree(sources: Mapping[str, Json], vectors: bool) -> tuple[Labels, list[Notice]]:
-        """`shares` are of the censored rows and of the events."""
-        counts = np.sum([(own["censored"], own["events"]) for own in sources.values()], axis=0)
+        """`shares` are of the rows without the event and with it."""
+        rows, events = np.sum([(sum(own.values()), own["events"]) for own in sources.values()], 0)
+        counts, competing = (
+            np.array([rows - events, events]),
+            any("competing" in own for own in sources.values()),
+        )
         if not counts[1]:
             raise NothingToLearn(
                 "data.label: no source row has the event. Write it as 1 or yes, or name its value "
                 "in data.event."
             )
-        labels = Labels(task="survival", shares=tuple((counts / counts.sum()).tolist()))
+        labels = Labels(
+            task="survival", shares=tuple((counts / counts.sum()).tolist()), competing=competing
+        )
         if not (without := [site for site, own in sources.items() if not own["events"]]):
             return labels, []
         message = (
@@ -85,27 +116,45 @@ class Survival(Task):
     @staticmethod
     def loss(outputs: Tensor, y: Tensor) -> Tensor:
         """Cox's, with the batch as the risk set."""
-        return cox.misfit(outputs[..., 0].float(), y) / outputs.shape[-2]
+        return _misfit(outputs.float(), y) / outputs.shape[-2]
+
+    def decoded(self, outputs: Tensor) -> Tensor:
+        if self.baseline is None:
+            return super().decoded(outputs)
+        risk = incidence.risk(outputs, self.baseline.to(outputs.device))
+        return torch.stack([super().decoded(outputs), risk], dim=1)
 
     def columns(self, predicted: Floats) -> dict[str, list[Any]]:
-        return {"prediction": predicted.round(6).tolist()}
+        names = ["prediction", "risk"][: 2 if self.labels.horizon else 1]
+        return dict(zip(names, predicted.reshape(-1, len(names)).round(6).T.tolist(), strict=True))
 
     def score(
         self, y: NDArray[Any], predicted: Floats, groups: Ints | None, patients: Patients = UNGATED
     ) -> Json:
         if why := unscorable(predicted):
-            return entry({"c_index": why}, {}) | {"events": 0, "curves": []}
+            return entry({s.name: why for s in self.scores}, {}) | {"events": 0, "curves": []}
         if hidden := self.withheld(y, predicted, patients):
             return entry(hidden, {}) | {"events": None, "curves": []}
-        event = y[:, 1] > 0
-        rows = predicted, y[:, 0], event, numbered(groups, len(y))
+        event, group, order = y[:, 1] > 0, numbered(groups, len(y)), log_hazards(predicted)
+        found = {"c_index": follow_up.c_index(order, y[:, 0], event, group)}
         details: Json = {"events": None, "curves": []}
+        if (horizon := self.labels.horizon) and predicted.ndim == 2:
+            risk = predicted[:, 1]
+            if why := too_few_by(y, horizon, patients):
+                found |= dict.fromkeys(timed_risks.NAMES, why)
+            else:
+                found |= timed_risks.sizes(y, risk, horizon, group)
+                if (bins := timed_risks.binned(y, risk, horizon, group, patients)) is not None:
+                    details["calibration"] = timed_risks.calibration(y, risk, horizon, group, bins)
+                    order = bins.astype(float)  # so that a curve is of whole bins
         if not patients.few(~event):
-            details = {"events": int(event.sum()), "curves": follow_up.curves(*rows, patients)}
-        return entry({"c_index": follow_up.c_index(*rows)}, {"c_index": 0.5}) | details
+            curves = follow_up.curves(order, y[:, 0], event, group, patients)
+            details |= {"events": int(event.sum()), "curves": curves}
+        return entry(found, {"c_index": 0.5}) | details
 
     def withheld(self, y: NDArray[Any], predicted: Floats, patients: Patients) -> dict[str, str]:
-        return {"c_index": patients.withheld("had the event")} if patients.few(y[:, 1] > 0) else {}
+        hidden = self.scores if patients.few(y[:, 1] > 0) else ()
+        return {score.name: patients.withheld("had the event") for score in hidden}
 
     def curve_score(self, outputs: Tensor, y: Tensor) -> float | None:
         value = self.measure(y.numpy(), self.decode(outputs))["c_index"]
@@ -117,13 +166,13 @@ class Survival(Task):
 
     @staticmethod
     def strata(raw: NDArray[Any]) -> Ints:
-        return np.asarray(raw[:, 1] > 0, dtype=np.int64)
+        return np.asarray((raw[:, 1] > 0) + 2 * (raw[:, 1] < 0), dtype=np.int64)
 
     def measure(self, y: NDArray[Any], predicted: Floats) -> dict[str, float]:
-        return {"c_index": follow_up.plain_c_index(predicted, y[:, 0], y[:, 1] > 0)}
+        return {"c_index": follow_up.plain_c_index(log_hazards(predicted), y[:, 0], y[:, 1] > 0)}
 
     def misfit(self, outputs: Tensor, y: Tensor, spread: float) -> Tensor:
-        return cox.misfit(outputs[:, 0] / spread, y)
+        return _misfit(outputs / spread, y)
 
     def imagine(self, outputs: Tensor, spread: float, rng: np.random.Generator) -> NDArray[Any]:
         """Times in the right order, followed until the sources' share of rows has had the event."""
@@ -133,9 +182,36 @@ class Survival(Task):
         return np.stack([time.clip(max=end), time < end], axis=1).astype(np.float32)
 
     def curvature(self, x: Tensor, outputs: Tensor, y: Tensor) -> Tensor:
-        return cox.hessian(x, outputs[:, 0], y)[None, :, None]
+        blocks = [cox.hessian(x, own, labels) for own, labels in _by_cause(outputs, y)]
+        return torch.block_diag(*blocks).view(len(blocks), x.shape[1], len(blocks), x.shape[1])
 
     def check(self, details: Json) -> None:
         _EVENTS.validate_python(details.get("events", -1), strict=True)
         _CURVES.validate_python(details.get("curves"))
-        super().check({key: details[key] for key in details.keys() - {"events", "curves"}})
+        BINS.validate_python(details.get("calibration", []))
+        declared = {"events", "curves", "calibration"}
+        super().check({key: details[key] for key in details.keys() - declared})
+
+
+def log_hazards(predicted: Floats) -> Floats:
+    return predicted if predicted.ndim == 1 else predicted[:, 0]
+
+
+def too_few_by(y: NDArray[Any], horizon: float, patients: Patients) -> str | None:
+    """Why the incidence by the horizon is withheld, if it would give a small count away."""
+    early = incidence.struck_by(y, horizon)
+    if any(map(patients.few, (early, ~early, (y[:, 1] > 0) & ~early))):
+        return patients.withheld("had the event before the horizon, or after it")
+    return None
+
+
+def _by_cause(outputs: Tensor, y: Tensor) -> list[tuple[Tensor, Tensor]]:
+    """Each cause's log hazards, and labels in which the other cause is censoring."""
+    return [
+        (own, torch.stack([y[..., 0], (y[..., 1] == cause).to(y.dtype)], dim=-1))
+        for own, cause in zip(outputs.unbind(-1), incidence.CAUSES, strict=False)
+    ]
+
+
+def _misfit(outputs: Tensor, y: Tensor) -> Tensor:
+    return torch.stack([cox.misfit(*each) for each in _by_cause(outputs, y)]).sum(dim=0)

@@ -42,6 +42,10 @@ class Labels(Settings):
     """Of two classes, the one whose probability is the risk. By default it is the second."""
     threshold: float | None = None
     """The risk from which the positive class is predicted. By default the likelier class is."""
+    horizon: float | None = None
+    """For survival, the time by which the event's risk is given."""
+    competing: bool = False
+    """Whether there are events that rule it out. Their hazard is a second output."""
     codes: dict[str, float] = Field(default_factory=dict)
     """Where classes are value labels, the code of each, by its folded name."""
     spellings: dict[str, str] = Field(default_factory=dict)
@@ -49,12 +53,12 @@ class Labels(Settings):
 
     @property
     def outputs(self) -> int:
-        return len(self.classes) or 1
+        return len(self.classes) or 1 + self.competing
 
     @property
     def decision(self) -> Json:
-        """Whichever of `positive` and `threshold` the scenario set."""
-        return self.model_dump(include={"positive", "threshold"}, exclude_none=True)
+        """Whichever of `positive`, `threshold` and `horizon` the scenario set."""
+        return self.model_dump(include={"positive", "threshold", "horizon"}, exclude_none=True)
 
 
 @dataclass(frozen=True)
@@ -147,6 +151,10 @@ class Task(ABC):
     @abstractmethod
     def loss(outputs: Tensor, y: Tensor) -> Tensor:
         """The mean over rows, from outputs (rows, width); or one a site, with sites leading."""
+
+    def given(self, tensors: Mapping[str, Tensor]) -> Task:
+        """The task as it decodes the outputs of a finished model, which has these tensors."""
+        return self
 
     def decoded(self, outputs: Tensor) -> Tensor:
         """Outputs in the user's own terms, in double precision. An exported model ends with it."""
@@ -247,7 +255,7 @@ def task_of(labels: Labels) -> Task:
 
 def task_in(result: Result) -> Task:
     """A run's task, as far as its result tells: enough to speak of its scores."""
-    known = result.model_dump(include={"task", "classes", "positive", "threshold"})
+    known = result.model_dump(include={"task", "classes", "positive", "threshold", "horizon"})
     return task_of(Labels(**known))
 
 

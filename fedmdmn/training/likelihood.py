@@ -48,7 +48,7 @@ class Likelihood(Part):
     def __init__(self, plan: Plan, network: Network) -> None:
         super().__init__(plan, network)
         self.inputs, outputs = prod(network.input_shape), plan.labels.outputs
-        self.fixed = int(outputs == 2)
+        self.fixed = int(len(plan.labels.classes) == 2)
         """How many leading outputs are held at zero."""
         self.shape = (outputs - self.fixed, self.inputs + 1)
         self.sizes |= {"free": self.shape[0], "terms": self.shape[1], "inputs": self.inputs}

@@ -48,6 +48,7 @@ class StrokeSpec(PublicSpec, Coded):
 
     task: Literal["classification", "survival"] = "classification"
     """Survival is the days to death, and takes no account of `outcome`."""
+    horizon: float | None = Field(None, gt=0)
     outcome: Literal["dead-or-dependent", "dead"] = "dead-or-dependent"
     site: Literal["country", "hospital"] = "country"
     min_rows: int = Field(100, ge=1)
@@ -69,6 +70,7 @@ class StrokeReader(TableReader):
             site=_SITE_COLUMNS[spec.site],
             label="DIED" if survival else "OCCODE",
             time="TD" if survival else None,
+            horizon=spec.horizon if survival else None,
             columns=BASELINE,
             scaling=spec.scaling,
             codebook=spec.codebook,

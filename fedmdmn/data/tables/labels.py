@@ -1,7 +1,7 @@
 """A table's labels, in the raw form that its task takes."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ def read_labels(sheet: Sheet, parser: Parser, layout: TabularSpec) -> NDArray[An
     if key not in sheet.names:
         return None
     if isinstance(layout, TableSpec) and layout.time:
-        return _follow_up(sheet, parser, key, sheet.require(layout.time, "time"), layout.event)
+        return _follow_up(sheet, parser, key, sheet.require(layout.time, "time"), layout)
     if task_class(layout.task).numeric:
         return parser.label(key, ", or set data.task to classification")
     codes, classes = words(sheet.cells[key], respell=False)
@@ -39,13 +39,14 @@ def read_labels(sheet: Sheet, parser: Parser, layout: TabularSpec) -> NDArray[An
     return (names.astype(str) if max(map(len, names)) <= 64 else names)[codes]
 
 
-def _follow_up(sheet: Sheet, parser: Parser, key: str, clock: str, events: Sequence[str]) -> Floats:
-    """Each row's time, and whether it ended in the event."""
+def _follow_up(sheet: Sheet, parser: Parser, key: str, clock: str, layout: TableSpec) -> Floats:
+    """Each row's time, and how it ended. With no horizon, a competing event is censoring."""
     book = sheet.books.get(key, {})
-    if events := events or event_by_label(book):
-        codes, names = words(sheet.cells[key])
-        found = matched([*map(fold, names)], book, {*map(fold, events)}, {})
-        event = np.array([*(fold(name) in found for name in names), np.nan])[codes]
+    if events := layout.event or ["1"] * bool(layout.competing) or event_by_label(book):
+        codes, spelt = words(sheet.cells[key])
+        names, rivals = [*map(fold, spelt)], layout.competing if layout.horizon else ()
+        own, other = (matched(names, book, {*map(fold, each)}, {}) for each in (events, rivals))
+        event = np.array([*((name in own) - (name in other) for name in names), np.nan])[codes]
     elif key == _CDISC:
         event = 1 - np.abs(np.sign(parser.label(key)))
     elif any(_may_mean_no_event(word) for word, code in book.items() if code == 1):
@@ -79,7 +80,13 @@ def event_by_label(book: Collection[str]) -> list[str]:
 
 def censoring_flag(layout: TableSpec, named_event: bool) -> list[Finding | Stop]:
     """Of a label whose name says that it marks censoring, where nothing says what the event is."""
-    if not layout.time or layout.event or named_event or not _may_mean_no_event(layout.label):
+    if (
+        not layout.time
+        or layout.event
+        or layout.competing
+        or named_event
+        or not _may_mean_no_event(layout.label)
+    ):
         return []
     if fold(layout.label) == _CDISC:
         return [Finding("censoring-flag", layout.label, mended=True)]

@@ -32,9 +32,10 @@ from fedmdmn.data.tables.spec import TableSpec
 from fedmdmn.data.tables.sums import TableSums, table_sums
 from fedmdmn.data.tables.table import Table
 from fedmdmn.data.tables.words import MISSING
-from fedmdmn.errors import Notice, UserError, listing, suggestion
+from fedmdmn.errors import NothingToLearn, Notice, UserError, listing, suggestion
 from fedmdmn.names import fold
 from fedmdmn.privacy.counts import Mask
+from fedmdmn.tasks.task import Labels
 
 
 class TableReader(TabularReader):
@@ -162,6 +163,15 @@ class TableReader(TabularReader):
     @property
     def label_name(self) -> str:
         return self.layout.time or self.layout.label
+
+    def timed(self, labels: Labels) -> Labels:
+        layout = self.layout
+        if layout.horizon and layout.competing and not labels.competing:
+            raise NothingToLearn(
+                f'data.competing: no source has enough rows in which "{layout.label}" is '
+                f"{listing(layout.competing)}. Correct the key, or remove it."
+            )
+        return labels.model_copy(update={"horizon": layout.horizon})
 
     def mended(self, site: str | None, rows: Rows, accepted: Accepted) -> Rows:
         """A code for no label is told before any conversion hides it."""

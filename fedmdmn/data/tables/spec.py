@@ -78,6 +78,10 @@ class TableSpec(TabularSpec, Coded):
     time: Name | None = None
     event: Annotated[tuple[str, ...], BeforeValidator(_as_codes)] = ()
     """The values of the label that are the event. By default it is 1 or yes."""
+    competing: Annotated[tuple[str, ...], BeforeValidator(_as_codes)] = ()
+    """The values of the label for events that rule it out."""
+    horizon: Annotated[float, Field(gt=0)] | None = None
+    """The time by which its risk is given."""
     columns: Names = ()
     drop: Names = ()
     categories: Names = ()
@@ -89,9 +93,11 @@ class TableSpec(TabularSpec, Coded):
 
     @model_validator(mode="after")
     def _times_go_with_survival(self) -> Self:
-        if self.task != "survival" and (self.time or self.event):
-            key = "time" if self.time else "event"
-            raise ValueError(f"{key} is for survival. Set data.task to survival, or remove it.")
+        for key in ("time", "event", "competing", "horizon"):
+            if self.task != "survival" and getattr(self, key):
+                raise ValueError(f"{key} is for survival. Set data.task to survival, or remove it.")
+        if both := {*map(fold, self.event or ["1"])} & {*map(fold, self.competing)}:
+            raise ValueError(f'"{min(both)}" is both the event and competing. Change one.')
         if self.task == "survival" and fold(self.time or self.label) == fold(self.label):
             raise ValueError(
                 "survival needs two columns: data.time for the length of follow-up, and "

@@ -18,8 +18,10 @@ from fedmdmn.forecast.validation.scores import scores_for
 from fedmdmn.forecast.validation.subgroups import Divisions, Told
 from fedmdmn.privacy.counts import Patients
 from fedmdmn.protocol.replies import Reply
+from fedmdmn.tasks import timed_risks
 from fedmdmn.tasks.intervals import unscorable
 from fedmdmn.tasks.risks import FEWEST_IN_A_BIN
+from fedmdmn.tasks.survival import too_few_by
 from fedmdmn.tasks.task import Score
 from fedmdmn.values import Ints
 
@@ -62,6 +64,8 @@ def appraisal(sample: Sample, patients: Patients) -> Appraisal:
     known, measures = sample.y >= 0, sample.measures()
     if task.labels.classes and events is None:
         measures |= task.withheld(sample.y[known], sample.predicted[known], patients.of(known))
+    if (horizon := task.labels.horizon) and (why := too_few_by(sample.y, horizon, patients)):
+        measures |= dict.fromkeys(timed_risks.NAMES, why)
     values, scaled, undefined = {}, {}, {}
     for score in scores:
         if isinstance(measure := measures[score.name], str):
@@ -75,7 +79,7 @@ def appraisal(sample: Sample, patients: Patients) -> Appraisal:
 
 def _bins(sample: Sample, told: Told) -> list[Bin]:
     paired = sample.paired()
-    if not paired or (bins := curves.binned(paired[0], sample.events, told.patients)) is None:
+    if not paired or (bins := curves.binned(paired[0], told.kinds, told.patients)) is None:
         return []
     found = []
     for number in range(bins.max() + 1):
@@ -100,7 +104,7 @@ def _levels(fit: SiteFit, divisions: Divisions, scored: Index) -> dict[str, Ints
 @record("scores")
 def appraise(fit: SiteFit, inbox: Inbox, divisions: Divisions) -> SiteAppraisal:
     """At a target, or at any site for a model that was trained at none."""
-    plan, answers, task = fit.plan, fit.answers, fit.plan.task
+    plan, answers, task = fit.plan, fit.answers, fit.plan.task.given(inbox)
     rows, y, scored = answers.rows, answers.y.copy(), answers.scored
     if fit.site.name not in plan.targets:
         scored = np.flatnonzero(is_labelled(rows, plan.labels.task))
@@ -115,8 +119,8 @@ def appraise(fit: SiteFit, inbox: Inbox, divisions: Divisions) -> SiteAppraisal:
     patients = rows.patients.of(scored)
     if not (whole := appraisal(sample, patients)).values:
         return SiteAppraisal(whole=whole)
-    told = Told(patients, sample.events, [np.ones(len(scored), bool)])
-    bins = _bins(sample, told)
+    told = Told(patients, sample.kinds, [np.ones(len(scored), bool)])
+    bins = [] if "brier" in whole.undefined else _bins(sample, told)
     subgroups = {
         key: {n: appraisal(sample[own], patients.of(own)) for n, own in told.levels(slots)}
         for key, slots in _levels(fit, divisions, scored).items()

@@ -14,20 +14,23 @@ THRESHOLDS = np.array([1, 2, 3, 4, 5, 7.5, 10, 12.5, 15, *range(20, 100, 5)]) / 
 """The risks at which a bin may end. They are the same at every site, and so tell of no patient."""
 
 
-def binned(expected: Floats, events: Mask | None, patients: Patients) -> Ints | None:
+def binned(expected: Floats, kinds: Sequence[Mask], patients: Patients) -> Ints | None:
     """Number a site's rows by prediction. None if even one bin would be too small.
 
-    Risks are cut at `THRESHOLDS`, and quantities, which have no `events`, into equal parts.
+    Risks are cut at `THRESHOLDS`, and quantities, which have no `kinds` of outcome, evenly.
     """
     everyone = np.ones(len(expected), bool)
     large = Patients(patients.group, max(FEWEST_IN_A_BIN, patients.least))
     if large.few(everyone):
         return None
-    if events is None:
+    if not kinds:
         bins = bins_of(expected, np.arange(len(expected)), MOST_BINS)
         return None if bins is None else merged(bins, everyone, large)
     bins = _in_order(np.searchsorted(THRESHOLDS, expected, "right"))
-    return _in_order(merged(_in_order(merged(bins, everyone, large)), events, patients))
+    bins = _in_order(merged(bins, everyone, large))
+    for kind in kinds:
+        bins = _in_order(merged(bins, kind, patients))
+    return bins
 
 
 def _in_order(numbers: Ints) -> Ints:

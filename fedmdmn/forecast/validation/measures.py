@@ -16,8 +16,11 @@ from fedmdmn.forecast.validation.pooling import Scale
 from fedmdmn.privacy.counts import Mask
 from fedmdmn.tasks import cox, follow_up, risks
 from fedmdmn.tasks.class_scores import ClassScores
+from fedmdmn.tasks.incidence import outcomes_by, struck_by
 from fedmdmn.tasks.intervals import Estimate, Z, mean_of, numbered, share
+from fedmdmn.tasks.survival import log_hazards
 from fedmdmn.tasks.task import Task
+from fedmdmn.tasks.timed_risks import NAMES, TOO_SHORT
 from fedmdmn.values import Floats, Ints
 
 _MOST_STEPS = 50
@@ -78,7 +81,7 @@ def _of_sizes(risk: Floats, outcome: Floats, group: Ints) -> Measures:
     brier, expected = _mean(outcome * (1 - 2 * risk) + risk**2, group), float(risk.sum())
     if not expected:
         return {"brier": brier, "observed_expected": "every predicted risk is 0."}
-    ratio = float(outcome.sum()) / expected
+    ratio = round(float(outcome.sum()), 9) / expected
     error = _error(np.bincount(group, outcome - ratio * risk) / expected)
     bound = None if ratio else 3.7 / expected
     return {"brier": brier, "observed_expected": Measure(ratio, error, bound)}
@@ -131,7 +134,10 @@ def _of_quantities(observed: Floats, predicted: Floats, group: Ints) -> Measures
 
 def _cox_slope(log_hazard: Floats, y: NDArray[Any], group: Ints) -> Measure | str:
     """Of a Cox model whose one column is the prediction. A group's rows count as one."""
-    x, labels = torch.from_numpy(log_hazard - log_hazard.mean()), torch.from_numpy(y).double()
+    x, labels = (
+        torch.from_numpy(log_hazard - log_hazard.mean()),
+        torch.from_numpy(y).double().clamp(min=0),
+    )
     slope = torch.zeros((), dtype=torch.float64)
     for _ in range(_MOST_STEPS):
         information = float(cox.hessian(x[:, None], slope * x, labels))
@@ -177,6 +183,15 @@ class Sample:
             return self.y == task.positive if len(task.labels.classes) == 2 else None
         return self.y[:, 1] > 0 if task.labels.task == "survival" else None
 
+    @property
+    def kinds(self) -> list[Mask]:
+        """The outcomes that its figures count."""
+        if (events := self.events) is None:
+            return []
+        if not (horizon := self.task.labels.horizon):
+            return [events]
+        return [early := struck_by(self.y, horizon), events & ~early]
+
     def paired(self) -> tuple[Floats, Floats] | None:
         """Each row's prediction and outcome, if calibrated ones have the same mean."""
         task, labels = self.task, self.task.labels
@@ -184,12 +199,17 @@ class Sample:
             return self.predicted, self.y.astype(float) * labels.scale + labels.mean
         if isinstance(task, ClassScores) and (events := self.events) is not None:
             return self.predicted[:, task.positive], events.astype(float)
+        if labels.horizon and (outcomes := outcomes_by(self.y, labels.horizon)) is not None:
+            return self.predicted[:, 1], outcomes
         return None
 
     def measures(self) -> Measures:
         task, rows = self.task, (self.y, self.predicted, self.group)
         if isinstance(task, ClassScores):
             return _of_many(task, *rows) if self.events is None else _of_two(task, *rows)
-        if paired := self.paired():
-            return _of_quantities(paired[1], paired[0], self.group)
-        return _of_times(*rows)
+        paired = self.paired()
+        if task.labels.task == "survival":
+            sizes = _of_sizes(*paired, self.group) if paired else dict.fromkeys(NAMES, TOO_SHORT)
+            return _of_times(self.y, log_hazards(self.predicted), self.group) | sizes
+        assert paired
+        return _of_quantities(paired[1], paired[0], self.group)

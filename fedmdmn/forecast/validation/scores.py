@@ -19,4 +19,4 @@ def scores_of(task: str, classes: int, by_a_time: bool = False) -> list[Score]:
 
 
 def scores_for(labels: Labels) -> list[Score]:
-    return scores_of(labels.task, len(labels.classes))
+    return scores_of(labels.task, len(labels.classes), bool(labels.horizon))

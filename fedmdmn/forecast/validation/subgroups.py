@@ -94,11 +94,12 @@ class Told:
     """The sets of rows whose figures a site sends. No two may differ by too few patients."""
 
     patients: Patients
-    events: Mask | None
+    kinds: Sequence[Mask]
+    """Of outcome, whose counts the figures give away."""
     sets: list[Mask] = field(default_factory=list)
 
     def _enough(self, rows: Mask) -> bool:
-        parts = [rows] if self.events is None else [rows, rows & self.events, rows & ~self.events]
+        parts = [rows, *(rows & side for kind in self.kinds for side in (kind, ~kind))]
         return not any(map(self.patients.few, parts))
 
     def _apart(self, rows: Mask) -> bool:

@@ -97,14 +97,13 @@ class Validator:
         rehearser = Rehearser(federation, roles)
         try:
             choice = chosen(rehearser, self.method)
-            enrolment = federation.enrol(**rehearser.keys(choice.candidate))
+            fit = federation.begin(federation.enrol(**rehearser.keys(choice.candidate)))
+            with fit.held():
+                self.memory.train(fit, f"without {site}")
+                reply = fit.read(appraise, [site], fit.model, divisions=self.divisions)[site]
+                fit.forget()
         except NothingToLearn:
-            return self._refused("the other sites have no outcomes to learn from.")
-        fit = federation.begin(enrolment)
-        with fit.held():
-            self.memory.train(fit, f"without {site}")
-            reply = fit.read(appraise, [site], fit.model, divisions=self.divisions)[site]
-            fit.forget()
+            return self._refused("the other sites have too few outcomes to learn from.")
         return LeftOut(
             appraisal=reply,
             chosen=choice.candidate.words if choice.why else None,

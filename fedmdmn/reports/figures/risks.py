@@ -19,7 +19,6 @@ _RISK_GROUPS = (["all"], ["lower risk", "higher risk"], ["low risk", "middle ris
 def calibration_plots(result: RunResult, canvas: Canvas) -> Iterator[Picture]:
     binned = [(name, own.calibration) for name, own in result.targets.items() if own.calibration]
     for number, (name, bins) in enumerate(binned[:MOST_TARGETS], 1):
-        event = result.positive or result.classes[1]
         expected, observed = np.array([(each.expected, each.observed) for each in bins]).T
         ends = np.array([each.interval for each in bins])
         top = min(1.0, 1.05 * max(expected.max(), ends.max()))
@@ -28,7 +27,7 @@ def calibration_plots(result: RunResult, canvas: Canvas) -> Iterator[Picture]:
         axes.vlines(expected, *ends.T, color=COLOURS[0], linewidth=1, clip_on=False)
         axes.plot(expected, observed, "o", color=COLOURS[0], markersize=4, clip_on=False)
         axes.set(xlim=(0, top), ylim=(0, top), title=short(name), xlabel="predicted risk")
-        axes.set_ylabel(f"share that are “{short(event)}”")
+        axes.set_ylabel(f"observed: {short(result.event, 32)}")
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter(PercentFormatter(1, decimals=0 if top > 0.08 else None))
         yield canvas.picture(

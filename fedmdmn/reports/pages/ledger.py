@@ -16,6 +16,7 @@ _MEANINGS = {
     "summed Hessians": "the curvature of that likelihood, summed over the rows",
     "intercept gradients": "the site's part of that slope, in its own intercept",
     "intercept curvatures": "the same of that curvature",
+    "events and time at risk": "in twelve steps up to the horizon, joined where events are few",
     "losses": "the mean training error in a round",
     "scores": "totals such as the AUC, the confusion matrix and rates in bins of 20 rows or more",
     "class counts": "how many of a sample of rows are of each class",

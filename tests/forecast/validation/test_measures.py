@@ -90,7 +90,7 @@ def test_no_bin_has_a_few_patients_of_either_outcome():
         rng = np.random.default_rng(seed)
         risk = expit(rng.normal(-1.5, 1.5, rng.integers(60, 900)))
         events = rng.random(len(risk)) < risk
-        bins = curves.binned(risk, events, GATE)
+        bins = curves.binned(risk, [events], GATE)
         cells = np.bincount(2 * bins + events)
         assert cells[cells > 0].min() >= 5 and np.bincount(bins).min() >= 20
 
@@ -99,7 +99,7 @@ def test_the_decision_curve_from_bins_is_that_of_the_rows():
     rng = np.random.default_rng(0)
     risk = expit(rng.normal(-1, 1.3, 5000))
     events = rng.random(5000) < risk
-    bins = curves.binned(risk, events, GATE)
+    bins = curves.binned(risk, [events], GATE)
     parts = (bins == number for number in range(bins.max() + 1))
     sent = [
         RiskBin(rows=p.sum(), expected=risk[p].mean(), observed=events[p].mean()) for p in parts
@@ -112,7 +112,7 @@ def test_the_decision_curve_from_bins_is_that_of_the_rows():
 
 def test_no_subgroup_can_be_had_by_subtraction():
     rows = np.arange(100)
-    told = Told(GATE, rows % 2 == 0, [rows >= 0])
+    told = Told(GATE, [rows % 2 == 0], [rows >= 0])
 
     def shown(slots):
         return [number for number, _ in told.levels(np.asarray(slots, int))]
