@@ -2,16 +2,17 @@
 
     FEDMDMN_DATA=FOLDER python benchmarks/auto.py [SET | SET/TARGET ...]
 
-Each target is fitted as it is and made lopsided. Logistic regression is scikit-learn's, on
+In a set of many sites, `auto` makes its choice once, with no target among the sources. Each target
+is then fitted alone, as it is and made lopsided. Logistic regression is scikit-learn's, on
 pooled rows, with one scaling and with each site's own. It carries on from results/auto.json.
 With `summary` as the only argument, it prints what is there.
 """
 
 import sys
-import time
 
 import numpy as np
 import pandas as pd
+import torch
 from common import load, save
 from fits import SETS, federation, resolved, subjects
 from sklearn.linear_model import LogisticRegression
@@ -31,7 +32,7 @@ TARGETS = {
     "amazon": ["dvd"],
     "heart": SETS["heart"].tuning,
     "stroke": SETS["stroke"].aside,
-    "landmine": ["f02", "f10", "f18", "f26"],
+    "landmine": SETS["landmine"].aside,
 }
 
 
@@ -46,7 +47,7 @@ def logistic(sites, target, lopsided):
     reader, rows = cache.reader(plan.scenario), {}
     for name in plan.sites:
         read = site_data.read(reader, plan.scenario, name, cache.rows(plan.scenario, name))
-        site, answers = site_data.prepare(reader, plan, name, read, "cpu", False)
+        site, answers = site_data.prepare(reader, plan, name, read, torch.device("cpu"), False)
         index = answers.scored if name == target else np.append(site.training, site.validation)
         rows[name] = site.features.take(index).flatten(1).numpy(), answers.y[index]
     y, found = np.concatenate([rows[name][1] for name in plan.sources]), {}
@@ -67,13 +68,10 @@ def _kept(scores):
     }
 
 
-def measure(sites, target):
-    began, rehearser = time.process_time(), Rehearser(sites, {"targets": [target]})
-    candidate = chosen(rehearser, "auto").candidate
-    entry = {"chosen": candidate.words}
+def measure(sites, target, candidate):
+    entry, rehearser = {"chosen": candidate.words}, Rehearser(sites, {"targets": [target]})
     for how, lopsided in (("as it is", False), ("lopsided", True)):
         fit = sites.fit(**rehearser.keys(candidate), lopsided=lopsided)
-        entry.setdefault("seconds", round(time.process_time() - began))
         entry[how] = {"auto": _kept(fit.score([target])[target])} | logistic(
             sites, target, lopsided
         )
@@ -104,6 +102,9 @@ if __name__ == "__main__":
         left = [only] if only else TARGETS.get(name, [])
         if left := [target for target in left if f"{name}/{target}" not in load("auto")]:
             with federation(resolved(name)) as sites:
-                for target in left:
-                    save("auto", f"{name}/{target}", measure(sites, target))
+                many = len(sites.channel.sites) > 10
+                for group in [left] if many else [[target] for target in left]:
+                    candidate = chosen(Rehearser(sites, {"targets": group}), "auto").candidate
+                    for target in group:
+                        save("auto", f"{name}/{target}", measure(sites, target, candidate))
     summary()

@@ -1,4 +1,4 @@
-"""`method: auto`: which fit to make. No real target's rows or labels have a say in it.
+"""`method: auto`: which fit to make. Only the sources' labels have a say in it.
 
 Classes that stand apart get the blend, less any family that rehearsals show to harm. Where they
 overlap, or there are none, the fit is `linear` unless something else clearly wins.
@@ -64,8 +64,8 @@ def chosen(rehearser: Rehearser, method: str) -> Choice:
     if not plan.labels.classes:
         return _for_numbers(rehearser, plan, options)
     whole = Candidate(BLEND).given(site_views=options.rescale)
-    if not sits_on_rows(plan):
-        return Choice(whole, "The rows are no short vectors, so the heads sit on learnt features.")
+    if not sits_on_rows(plan.scenario, plan.inputs):
+        return Choice(whole, "For such rows, the linear models read the network's features.")
     heads = whole.given(network=False, own_means=True)
     if (apart := _separation(rehearser, heads)) >= APART:
         why = (

@@ -62,6 +62,13 @@ def gain(task: Task, these: Sequence[Rehearsal], those: Sequence[Rehearsal]) -> 
     return Gain(mean(gains), error * float(stdtrit(len(gains) - 1, CONFIDENCE)))
 
 
+def first_unbeaten(task: Task, tried: Mapping[Candidate, Sequence[Rehearsal]]) -> Candidate:
+    def beaten(candidate: Candidate) -> int:
+        return sum(gain(task, other, tried[candidate]).clear for other in tried.values())
+
+    return min(tried, key=beaten)
+
+
 @dataclass
 class Contest:
     """Each candidate poses in `folds`, with the sources as they are and made lopsided."""
@@ -77,14 +84,12 @@ class Contest:
         left = [each for each in candidates if self._suits(each)] or list(candidates[:1])
         if self.folds and len(self.folds[0].posing) >= FEWEST_TO_STOP:
             self._rehearse(left, self.folds[:1])
-            left = [left[0], *(each for each in left[1:] if not self._gain(each, left[0]).hopeless)]
+            gains = {each: gain(self.task, self.tried[each], self.tried[left[0]]) for each in left}
+            left = [left[0], *(each for each in left[1:] if not gains[each].hopeless)]
         if len(left) > 1 or not self.tried:
             self._rehearse(left, self.folds)
         left = [each for each in left if self.tried[each]] or left
-        return min(left, key=lambda own: sum(self._gain(other, own).clear for other in left))
-
-    def _gain(self, candidate: Candidate, rival: Candidate) -> Gain:
-        return gain(self.task, self.tried[candidate], self.tried[rival])
+        return first_unbeaten(self.task, {each: self.tried[each] for each in left})
 
     def _suits(self, candidate: Candidate) -> bool:
         try:

@@ -10,7 +10,7 @@ from fedmdmn.core.exchange import Payload, PerSite, exchange
 from fedmdmn.core.method import Method, Server
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.site import Site
-from fedmdmn.data.arrays.reader import FEWEST_TO_SCALE
+from fedmdmn.data.reader import Inputs
 from fedmdmn.errors import UserError
 from fedmdmn.methods.mdmn import Mdmn
 from fedmdmn.models.blend.module import Blend, Families
@@ -39,11 +39,12 @@ class BlendOptions(Settings):
     """How many labels a class a target's own means may use."""
 
 
-def sits_on_rows(plan: Plan) -> bool:
-    """Whether a linear head makes sense of the rows as they are, or of a frozen encoder's."""
-    model, inputs = plan.scenario.model, plan.inputs
-    if model.pretrained:
-        return model.freeze == "all"
+def sits_on_rows(scenario: Scenario, inputs: Inputs) -> bool:
+    """Whether the heads read the rows as they are, or as a frozen encoder gives them."""
+    if (features := scenario.options.get("blend", {}).get("features")) is not None:
+        return not features
+    if scenario.model.pretrained:
+        return scenario.model.freeze == "all"
     return inputs.modality == "vector" and prod(inputs.shape) <= WIDEST
 
 
@@ -65,8 +66,7 @@ class Blended(Method[BlendOptions]):
     def __init__(self, plan: Plan, network: Network) -> None:
         super().__init__(plan, network)
         self.mdmn = Mdmn(plan, network) if self.options.network else None
-        features = self.options.features
-        on_features = not sits_on_rows(plan) if features is None else features
+        on_features = not sits_on_rows(plan.scenario, plan.inputs)
         if on_features and not self.mdmn:
             raise UserError("options.blend.network: these heads sit on its features, so keep it.")
         self.sums = ClassSums(plan, network, on_features)
@@ -90,9 +90,9 @@ class Blended(Method[BlendOptions]):
             network = self.mdmn.model(server).shared
         heads, self.separation = sums.heads(server)
         self._shared = network | heads | {"on_features": torch.tensor(float(sums.on_features))}
-        sites = [t for t in plan.targets if plan.rows[plan.index[t]] >= FEWEST_TO_SCALE]
-        if sites and (self.options.site_views or self.options.own_means is not False):
-            self._own = server.ask(self.own, self.model(server).shared, sites=sites)
+        if plan.targets and (self.options.site_views or self.options.own_means is not False):
+            replies = server.ask(self.own, self.model(server).shared, sites=plan.targets)
+            self._own = {site: reply for site, reply in replies.items() if reply.pop("fitted")}
 
     def model(self, server: Server) -> Model:
         return self.model_with(self.options) if self._shared else super().model(server)
@@ -115,10 +115,13 @@ class Blended(Method[BlendOptions]):
         bias=PerSite(_OWN, ("views", "outputs")),
         centres=PerSite(_OWN, ("views", "outputs", "width")),
         distance=PerSite(_OWN, ("views",)),
+        kept=PerSite(_OWN),
+        fitted=PerSite(_OWN, (), torch.int64),
     )
     def own(self, site: Site, inbox: Payload) -> Payload:
         blend = Blend(site.network, inbox).to(site.network.device)
         rows, classes = torch.tensor([*site.handed_over.items()], dtype=torch.int64).view(-1, 2).T
         known = Known(rows, classes)
         found = own_tensors(blend, inbox, site.features, site.training, known, site.patients)
-        return {name.removeprefix("own."): found[name] for name in FITTED}
+        reply = {name.removeprefix("own."): (found or inbox)[name] for name in FITTED}
+        return reply | {"fitted": torch.tensor(int(bool(found)))}

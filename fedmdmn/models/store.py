@@ -17,8 +17,8 @@ from fedmdmn.scenario import ModelSettings, Settings
 from fedmdmn.tasks.task import Labels
 from fedmdmn.values import Json
 
-FORMAT = 2
-"""Format 1 is one network. It is read, and no longer written."""
+FORMAT = 3
+"""Format 1 is one network, and 2 has no blends. Both are read, and no longer written."""
 
 
 class Card(Settings):

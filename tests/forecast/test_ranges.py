@@ -3,7 +3,7 @@ import pytest
 import torch
 from scipy.special import expit, logit
 
-from fedmdmn.forecast.choice import simplest_unbeaten
+from fedmdmn.forecast.contest import first_unbeaten
 from fedmdmn.forecast.implied import Belief, Implied, implied, misfits, spread_from
 from fedmdmn.forecast.labelled import Sample, narrowed
 from fedmdmn.forecast.ranges import Link, Mixture, expected
@@ -79,7 +79,7 @@ def test_the_simpler_candidate_stays_unless_the_gain_is_steady_and_worth_it(gain
         "simple": [rehearsal(site, 0.7) for site in range(4)],
         "rival": [rehearsal(site, 0.7 + gain) for site, gain in enumerate(gains)],
     }
-    assert simplest_unbeaten(TASK, tried) == kept
+    assert first_unbeaten(TASK, tried) == kept
 
 
 def test_a_rehearsal_with_no_events_counts_as_half_of_one():

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import torch
 from federations import run
+from sklearn.datasets import load_digits
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from speakers import lopsided, speakers
 
@@ -113,3 +114,22 @@ def test_a_blend_is_one_model_however_it_is_taken_away(tmp_path):
     assert np.allclose(model.predict(x[:7]).novelty, written.novelty[:7], atol=1e-4)
     stored = store.read(tmp_path / "run/model.safetensors")[0]
     assert all(len(x) not in tensor.shape for tensor in (stored.shared | stored.own["t"]).values())
+
+
+def test_own_means_do_not_cut_up_a_target_of_one_class(tmp_path):
+    x, y = load_digits(return_X_y=True)
+    eights = 1200 + np.flatnonzero(y[1200:] == 8)  # which are written in several ways
+    data = {"a": (x[:600], y[:600]), "b": (x[600:1200], y[600:1200]), "t": (x[eights], y[eights])}
+    own, plain = (
+        heads(data, tmp_path / str(means), {"network": True, "own_means": means}, rounds=20)[0]
+        for means in (True, False)
+    )
+    assert own["accuracy"] >= plain["accuracy"] > 0.65
+
+
+def test_masks_change_nothing_that_matters(tmp_path):
+    data = speakers(rows=60)
+    for masks in (False, True):
+        heads(data, tmp_path / str(masks), privacy={"masks": masks})
+    plain, masked = (pd.read_csv(tmp_path / f"{masks}/predictions.csv") for masks in (False, True))
+    assert np.allclose(plain.filter(like="p_"), masked.filter(like="p_"), atol=1e-3)

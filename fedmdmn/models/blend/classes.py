@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 
 AXES = 128
-"""Beside one for each class. Shrinkage flattens the later axes of wide rows in any case."""
+"""Beside those of the classes. Shrinkage flattens the later axes of wide rows in any case."""
 
 
 def axis_count(width: int, classes: int) -> int:
-    return min(width, AXES + classes)
+    return min(width, AXES + min(classes, AXES))
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,21 @@ class Classes:
     @property
     def spread(self) -> Spread:
         return Spread(self.axes, self.variances)
+
+    def skew(self, shares: Tensor) -> Tensor:
+        """How lopsided a site with these class shares is: from 0, as the sources are, to 1."""
+        return ((shares - self.shares).abs().sum().square() / 2).clamp(max=1)
+
+    def explained(self, mean: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
+        """The part of a site's shift that its class shares explain, and the mean row they give.
+
+        `mean` is of its rows in the first view. Shares that explain little are a model's mistake.
+        """
+        usual, means = self.shares @ self.means[0], self.means[0]
+        shifts = torch.stack([mean - usual, mean - shares @ means]).expand(len(self.means), 2, -1)
+        whole, left = self.spread.whitened(shifts)[0].square().sum(dim=1)
+        part, (centre, scale) = (1 - left / whole.clamp(min=1e-9)).relu(), self.scaling
+        return part, centre + part * (shares @ means - usual) * scale
 
     def tensors(self) -> dict[str, Tensor]:
         return {f"classes.{field.name}": getattr(self, field.name) for field in fields(self)}

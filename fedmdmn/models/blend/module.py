@@ -40,7 +40,7 @@ class Families:
 
 def members(tensors: Mapping[str, Tensor]) -> list[tuple[str, str, float]]:
     """Each member's name, view and weight."""
-    own = float(tensors["own.share"])
+    own = float(tensors["own.share"] * tensors["own.kept"])
     network, *heads = ((1 - own) * tensors["start.weights"]).tolist()
     found = [("mdmn", "features" if tensors["on_features"] else "tamed", network)]
     found += [("linear", view, weight) for view, weight in zip(VIEWS, heads, strict=True)]
@@ -59,6 +59,7 @@ def for_any_site(classes: Classes, weight: Tensor, bias: Tensor) -> dict[str, Te
         "own.bias": torch.zeros_like(bias),
         "own.centres": classes.spread.whitened(classes.means),
         "own.distance": torch.full((views,), float(width)),
+        "own.kept": torch.zeros(()),
         "calibration.weight": torch.eye(count),
         "calibration.bias": torch.zeros(count),
     }
@@ -69,8 +70,8 @@ class Blend(nn.Module):
 
     HELD = (
         *("classes.scaling", "classes.shares", "classes.axes", "classes.variances"),
-        *("plain.weight", "plain.bias", "start.weights"),
-        *("own.scaling", "own.weight", "own.bias", "own.share", "own.centres", "own.distance"),
+        *("plain.weight", "plain.bias", "start.weights", "own.share"),
+        *("own.scaling", "own.weight", "own.bias", "own.kept", "own.centres", "own.distance"),
     )
 
     def __init__(self, network: Network, tensors: Mapping[str, Tensor]) -> None:
@@ -107,9 +108,8 @@ class Blend(nn.Module):
         rows, network = self.read(x)
         views = self._views(rows)
         start = start_of(network, self._scores(views, "plain"), self._held("start.weights"))
-        prior = (start / self._held("classes.shares")).log()
-        own = (self._scores(views, "own") + prior).softmax(dim=2).mean(dim=0)
-        blended = start + self._held("own.share") * (own - start)
+        own = refined(start, self._scores(views, "own"), self._held("classes.shares"))
+        blended = start + self._held("own.share") * self._held("own.kept") * (own - start)
         return self.calibration(blended.log())  # type: ignore[no-any-return]
 
     def novelty(self, x: Tensor) -> Tensor:
@@ -125,6 +125,11 @@ class Blend(nn.Module):
         evidence = self._scores(views, "plain")[1::2].mean(dim=0)
         evidence = evidence - self._held("classes.shares").log()
         return (distance - 2 * evidence / views.shape[2]).amin(dim=1)
+
+
+def refined(start: Tensor, own: Tensor, shares: Tensor) -> Tensor:
+    """The mean probabilities of the own heads, from their scores and the start's evidence."""
+    return (own + (start / shares).log()).softmax(dim=2).mean(dim=0)
 
 
 def start_of(network: Tensor, plain: Tensor, weights: Tensor) -> Tensor:

@@ -6,12 +6,13 @@ that model, and their average settles the heads. No search sees a label but thos
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from fedmdmn.models.blend.classes import Classes, leading_axes
+from fedmdmn.models.blend.classes import AXES, Classes, leading_axes
 
 STEPS = 10
 PSEUDO_ROWS = 3.0
@@ -65,8 +66,8 @@ class Mixture:
     def __init__(self, views: Tensor, classes: Classes) -> None:
         self.classes, count = classes, len(classes.shares)
         x, means = classes.spread.whitened(views), classes.spread.whitened(classes.means)
-        widest = leading_axes(x - x.mean(dim=1, keepdim=True), 2 * count + 4)
-        between = (means[:, 1:] - means[:, :1]).mT
+        widest = leading_axes(x - x.mean(dim=1, keepdim=True), min(2 * count + 4, AXES))
+        between = leading_axes(means[:, 1:] - means[:, :1], AXES)
         self.whole = x, means
         self.basis = torch.linalg.qr(torch.cat([between, widest], dim=2)).Q
         self.centre = (x @ self.basis).mean(dim=1, keepdim=True)
@@ -114,17 +115,22 @@ class Mixture:
         apart = torch.cdist(self.x, means) * sizes / (sizes - belief)
         return (-USUAL.trust * apart.square() / (1 + 1 / (sizes - belief)) / 2).softmax(-1).mean(0)
 
-    def coherence(self, beliefs: Tensor) -> Tensor:
-        """For each labelling (..., rows, classes), how far neighbours agree: Cohen's kappa."""
-        rows, count = beliefs.shape[-2:]
+    @cached_property
+    def _near(self) -> Tensor:
+        """(rows, rows), summing to 1: each row's nearest, about a third of a usual class."""
         points = self.x.transpose(0, 1).flatten(1)
-        apart = torch.cdist(points, points).fill_diagonal_(torch.inf)
-        nearest = apart.topk(min(max(3, rows // count // 3), rows - 1), largest=False).indices
-        near = torch.zeros(rows, rows).scatter_(1, nearest, 1 / nearest.numel())
-        labels = one_hot(beliefs.argmax(dim=-1), count).float()
-        neighbours = near @ labels
+        rows, apart = len(points), torch.cdist(points, points).fill_diagonal_(torch.inf)
+        count = min(max(3, rows // len(self.classes.shares) // 3), rows - 1)
+        nearest = apart.topk(count, largest=False).indices
+        return torch.zeros(rows, rows).scatter_(1, nearest, 1 / nearest.numel())
+
+    def agreement(self, beliefs: Tensor) -> tuple[Tensor, Tensor]:
+        """For each labelling (..., rows, classes), how often neighbours agree, and kappa."""
+        labels = one_hot(beliefs.argmax(dim=-1), beliefs.shape[-1]).float()
+        neighbours = self._near @ labels
+        agreed = (labels * neighbours).sum(dim=(-2, -1))
         chance = (labels.mean(dim=-2) * neighbours.sum(dim=-2)).sum(dim=-1)
-        return ((labels * neighbours).sum(dim=(-2, -1)) - chance) / (1 - chance).clamp(min=1e-6)
+        return agreed, (agreed - chance) / (1 - chance).clamp(min=1e-6)
 
     def heads(self, belief: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
         """Weights (views, classes, width) and biases: log-likelihoods, plus log class shares.
@@ -153,7 +159,11 @@ def consensus(mixture: Mixture, start: Tensor, network: Tensor, known: Known) ->
         searches += [(mixture.from_labels(known), how) for how in (USUAL, CAUTIOUS)]
     found = torch.cat([mixture.search(*each, known) for each in searches])
     faithful = (found * start).sum(dim=-1).mean(dim=-1)
-    scores = (mixture.coherence(found) + USUAL.trust * faithful) / CLOSE
+    # Kappa stops a search from merging classes. But at a site of nearly one class it would reward
+    # cutting that class up, so plain agreement takes over as the start finds the site lopsided.
+    skew = mixture.classes.skew(start.mean(dim=0))
+    agreed, kappa = mixture.agreement(found)
+    scores = (kappa.lerp(agreed, skew) + USUAL.trust * faithful) / CLOSE
     scores += found[:, known.index, known.y].clamp(min=CLOSE).log().sum(dim=-1)
     return known.imposed(torch.tensordot(scores.softmax(dim=0), found, 1))
 

@@ -9,14 +9,14 @@ from torch import Tensor
 from fedmdmn.data.arrays.reader import FEWEST_TO_SCALE
 from fedmdmn.data.features import Features, Index
 from fedmdmn.models.blend.classes import Classes
-from fedmdmn.models.blend.module import Blend, start_of
+from fedmdmn.models.blend.module import Blend, refined, start_of
 from fedmdmn.models.blend.own_means import NONE_KNOWN, Known, Mixture, consensus
 from fedmdmn.models.blend.views import seen, site_scaling
 from fedmdmn.models.network import in_chunks
 from fedmdmn.privacy.counts import UNGATED, Patients
 from fedmdmn.seeds import thinned
 
-FITTED = ("own.scaling", "own.weight", "own.bias", "own.centres", "own.distance")
+FITTED = ("own.scaling", "own.weight", "own.bias", "own.centres", "own.distance", "own.kept")
 
 
 def offered(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -45,17 +45,33 @@ def own_tensors(
     count, device = len(classes.shares), blend.calibration.weight.device
     read = in_chunks(lambda x: torch.cat(blend.eval().read(x), dim=1), features, index, device)
     rows, network = read[:, :-count], read[:, -count:]
+
+    def started(scaling: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+        views = seen(rows, classes.scaling, scaling)
+        plain = views @ tensors["plain.weight"].mT + tensors["plain.bias"][:, None]
+        return views, start_of(network, plain, weights)
+
     scaling, weights = classes.scaling, offered(tensors)
+    views, start = started(scaling, tensors["start.weights"])
+    shares = start.mean(dim=0)
+    part, expected = classes.explained(views[0].mean(dim=0), shares)
     if len(index) >= FEWEST_TO_SCALE:
-        scaling = site_scaling(rows, classes.scaling, classes.scaling[0])
-    views = seen(rows, classes.scaling, scaling)
-    plain = views @ tensors["plain.weight"].mT + tensors["plain.bias"][:, None]
-    start, mixture = start_of(network, plain, weights["start.weights"]), Mixture(views, classes)
+        scaling = site_scaling(rows, classes.scaling, expected)
+    views, start = started(scaling, weights["start.weights"])
+    mixture = Mixture(views, classes)
     belief = start
     if weights["own.share"] > 0:
         belief = consensus(mixture, start, network if blend.network else start, known)
     guessed, patients = belief.argmax(dim=1).numpy(), patients.of(index)
     holders = patients.holders(guessed, np.ones(len(index), bool), count)
     hidden = torch.from_numpy(holders < patients.least)
-    found = scaling, *mixture.heads(belief, hidden), *mixture.centres(belief, hidden)
+    weight, bias = mixture.heads(belief, hidden)
+    own = refined(start, views @ weight.mT + bias[:, None], classes.shares)
+    # Own means that cut through more clusters than the start did have found no classes. Nor can
+    # they help a site of nearly one class, if that alone is why it differs from the sources.
+    after, before = mixture.agreement(torch.stack([own, start]))[0]
+    kept = torch.tensor(
+        float(len(known.y) > 0 or (after >= before and part * classes.skew(shares) < 0.5))
+    )
+    found = scaling, weight, bias, *mixture.centres(belief, hidden), kept
     return dict(zip(FITTED, found, strict=True)) | weights
