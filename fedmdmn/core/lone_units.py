@@ -5,7 +5,7 @@ steps is put back as it was.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -40,7 +40,7 @@ def put_back(
 
 
 @contextmanager
-def counting(network: Network) -> Iterator[list[Tensor]]:
+def counting(encoder: nn.Module | None) -> Iterator[list[Tensor]]:
     """Gather which units each row turns on, wherever a gradient may follow."""
     seen: list[Tensor] = []
 
@@ -48,5 +48,7 @@ def counting(network: Network) -> Iterator[list[Tensor]]:
         if features.requires_grad:
             seen.append(features.detach().sign())
 
-    with network.encoder.register_forward_hook(note):
+    with ExitStack() as hooks:
+        if encoder:
+            hooks.callback(encoder.register_forward_hook(note).remove)
         yield seen

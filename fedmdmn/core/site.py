@@ -1,7 +1,6 @@
 """A site as a method sees it: batches, its own network, and local steps."""
 
 from collections.abc import Callable, MutableMapping
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import ceil
@@ -136,7 +135,7 @@ class Site:
         self.network.train()
         layer = self.exposed if flat is self.network.flat else None
         start = flat.parameters.clone() if layer else flat.parameters
-        with lone_units.counting(self.network) if layer else nullcontext([]) as seen:
+        with lone_units.counting(self.network.encoder if layer else None) as seen:
             for _ in range(steps):
                 flat.gradient.zero_()
                 value = loss()

@@ -28,7 +28,7 @@ def coarse(hessian: Tensor) -> Tensor:
     cross = hessian[..., -1].reshape(-1, outputs)
     of_means = cross @ torch.linalg.pinv(hessian[:, -1, :, -1], hermitian=True, rtol=1e-9) @ cross.T
     spreads = (hessian.reshape(outputs * terms, -1) - of_means).diagonal().clamp(min=0)
-    return (of_means + spreads.diag()).view(hessian.shape)
+    return torch.add(of_means, spreads.diag()).view(hessian.shape)
 
 
 def _flat(shared: Tensor, own: Tensor) -> Tensor:
