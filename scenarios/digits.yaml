@@ -8,5 +8,6 @@ data:
   domains: [mnist-5k, optdigits-2k, printed, blended]
 targets: [blended]
 method: mdmn
-rounds: 100
+rounds: 200
+model: {width: 16}  # matching gains more from further steps than from further filters
 train: {augment: false}  # as in the literature, so that any gain is adaptation's
