@@ -26,7 +26,7 @@ FEWEST = 3
 """Of two contributors, each could subtract its own part and have the other's."""
 REACH = 2
 """A site shares masks with this many on each side of it, in a ring of the contributors."""
-_SINGLE_BITS, _FRACTION_BITS = 32, 52
+_SINGLE_BITS, _FRACTION_BITS = 26, 52
 """Binary places of a float32, and of a float64, whose fraction has a second word to itself."""
 _FRACTION = 2**_FRACTION_BITS - 1
 

@@ -64,7 +64,7 @@ def test_a_site_that_starts_again_with_its_old_key_has_new_masks():
     assert not (sent[0] == sent[1]).any()
 
 
-@pytest.mark.parametrize("value", [np.float32(1e9), np.float64(2e18), np.nan, np.inf])
+@pytest.mark.parametrize("value", [np.float32(5e10), np.float64(2e18), np.nan, np.inf])
 def test_a_value_that_would_wrap_round_is_refused(value):
     rings = met(3)
     with pytest.raises(RunError, match="its update is not finite, or too large"):

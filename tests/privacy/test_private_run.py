@@ -80,12 +80,13 @@ def test_a_result_has_every_key_of_a_plain_run(tmp_path, brief_survey):
     assert private.keys() >= plain.keys()
 
 
-def test_fedavg_learns(tmp_path):
-    frame = patients({"a": 3000, "t": 600})
-    run(keys_for(frame, tmp_path, method="fedavg"), tmp_path / "run")
-    risks, own = pd.read_csv(tmp_path / "run/predictions.csv").p_yes, frame[-600:]
+def test_fedavg_learns_a_rare_outcome_and_does_not_understate_its_risk(tmp_path):
+    frame = patients({"a": 5000, "t": 2000}, usual_age=50)
+    run(keys_for(frame, tmp_path, 8, method="fedavg", model={"width": 8}), tmp_path / "run")
+    risks, own = pd.read_csv(tmp_path / "run/predictions.csv").p_yes, frame[-2000:]
     best = roc_auc_score(own.died == "yes", 0.1 * own.age + (own.ward == "west"))
     assert roc_auc_score(own.died == "yes", risks) > best - 0.03
+    assert risks.mean() == pytest.approx((frame.died == "yes").mean(), rel=0.15)
 
 
 def test_a_number_and_three_classes_can_be_predicted(tmp_path):

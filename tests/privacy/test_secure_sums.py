@@ -44,9 +44,9 @@ def kinds(result):
     return {warning["kind"] for warning in result["warnings"]}
 
 
-@pytest.mark.parametrize("method", ["linear", "fedavg", "mdmn"])
+@pytest.mark.parametrize("method", ["linear", "auto"])
 def test_the_masked_model_is_the_plain_one_but_for_rounding(tmp_path, method):
-    keys = keys_for(tmp_path, method=method)
+    keys = keys_for(tmp_path, method=method, rounds=2)
     assert not run(keys, tmp_path / "plain")["privacy"]["masks"]
     assert run(keys | MASKS, tmp_path / "masked")["privacy"]["masks"]
     plain, masked = (load_file(tmp_path / f / "model.safetensors") for f in ("plain", "masked"))

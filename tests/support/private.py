@@ -11,10 +11,10 @@ CODEBOOK = {
 }
 
 
-def patients(sizes, seed=0):
+def patients(sizes, seed=0, usual_age=70):
     """Log odds of death rise by 0.1 a year, and by 1 on the west ward. `marker` says nothing."""
     rng, rows = np.random.default_rng(seed), sum(sizes.values())
-    age, ward = rng.normal(70, 10, rows).round(), rng.choice(CODEBOOK["ward"], rows)
+    age, ward = rng.normal(usual_age, 10, rows).round(), rng.choice(CODEBOOK["ward"], rows)
     odds = 0.1 * (age - 75) + (ward == "west")
     return pd.DataFrame(
         {

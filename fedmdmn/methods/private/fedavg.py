@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 from torch.func import functional_call, grad, vmap
+from torch.nn import functional
 
 from fedmdmn.core.exchange import Payload, Total, exchange
 from fedmdmn.core.method import Server
@@ -14,8 +15,9 @@ from fedmdmn.methods.private.descent import GRADIENTS, Descent, Private
 from fedmdmn.models.network import Network
 from fedmdmn.models.predictor import Model
 
-LENGTH, CURVATURE, RIDGE = 3.0, 8.0, 1.0
-"""A gradient's cut; the loss's curvature over the label's variance; the penalty over the noise."""
+LENGTH, CURVATURE, RIDGE = 3.0, 32.0, 2.0
+"""A gradient's length at an error of one, the curvature over the label's variance, and the
+penalty over the noise."""
 
 
 class PrivateFedAvg(Private):
@@ -24,13 +26,17 @@ class PrivateFedAvg(Private):
 
     def __init__(self, plan: Plan, network: Network) -> None:
         super().__init__(plan, network, len(network.flat.values))
+        self._unit_error = 2**0.5 if plan.labels.classes else 1.0
+        self.length = LENGTH if plan.labels.classes else 2 * LENGTH
 
     def begin(self, taken: Taken) -> None:
         """From the network's own first values, with the last biases at the classes' shares."""
-        values, outputs, self.length = self.network.flat.copy(), self.plan.labels.outputs, LENGTH
+        values, outputs = self.network.flat.copy(), self.plan.labels.outputs
         logs = torch.tensor(self.plan.labels.shares or [1.0]).log()
         values[-outputs:] = logs - logs.mean()
-        ridge = torch.full_like(values, RIDGE * LENGTH * self.noise * float(self.weights.norm()))
+        ridge = torch.full_like(
+            values, RIDGE * self.length * self.noise * float(self.weights.norm())
+        )
         ridge[-outputs:] = 0
         self.descent = Descent(values.double(), ridge.double(), CURVATURE * self.label_variance)
 
@@ -41,17 +47,23 @@ class PrivateFedAvg(Private):
 
     @exchange("gradient", sum=Total(GRADIENTS, ("values",), torch.float64))
     def gradient(self, site: Cohort, inbox: Payload) -> Payload:
-        network, device = site.network.eval(), site.network.device
+        """A row's gradient is scaled to the size of its error, so that hardly any is cut.
+
+        Cutting would fall on the rare class, whose errors are large, and halve its risk.
+        """
+        network, device, misfit = site.network.eval(), site.network.device, self.plan.task.misfit
         values = network.flat.named(inbox["values"].float().to(device))
 
-        def loss(values: dict[str, Tensor], row: Tensor, label: Tensor) -> Tensor:
-            return self.plan.task.misfit(
-                functional_call(network, values, row[None]), label[None], 1
-            )
+        def loss(values: Payload, row: Tensor, label: Tensor) -> tuple[Tensor, Tensor]:
+            outputs = functional_call(network, values, row[None])
+            return misfit(outputs, label[None], 1), outputs[0]
 
         def gradients(x: Tensor, y: Tensor) -> Tensor:
-            each = vmap(grad(loss), (None, 0, 0))(values, x.to(device), y.to(device))
-            return torch.cat([part.flatten(1) for part in each.values()], dim=1)
+            x, y = x.to(device), y.to(device)
+            parts, outputs = vmap(grad(loss, has_aux=True), (None, 0, 0))(values, x, y)
+            each = torch.cat([part.flatten(1) for part in parts.values()], dim=1)
+            error = grad(misfit)(outputs, y, 1).norm(dim=1) / self._unit_error
+            return functional.normalize(each, dim=1) * (LENGTH * error[:, None])
 
         return site.release("gradient", inbox, self.of_labelled(site, gradients))
 
