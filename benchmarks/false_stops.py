@@ -84,7 +84,7 @@ def others():
         record(name, targets=len(stops), stopped={t: s for t, s in stops.items() if s})
 
 
-def generated(seeds=range(2000, 2200)):
+def generated(seeds=range(3000, 3200)):
     stopped = {}
     for seed in seeds:
         frame, keys = clean_table(seed)

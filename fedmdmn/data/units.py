@@ -111,7 +111,8 @@ def other_units(sites: Mapping[str, Size], sources: Sequence[str]) -> dict[str, 
     apart &= ~reshaped | (distance >= _VAST)
     # Sites that run evenly from low to high leave no gap.
     apart &= np.abs(centre[:, None] - centre[~apart]).min(axis=1) >= distance / 2
-    sure = distance >= beyond_doubt(float(within))
+    # One other site cannot show how much honest sites differ.
+    sure = distance >= max(beyond_doubt(float(within)), np.log(2) * (len(names) == 2))
     doubt = np.hypot(3 * noise, max(2 * between, within / 2))
     return {
         names[i]: Multiple(float(np.exp(centre[i])), float(np.exp(usual)), doubt[i], bool(sure[i]))
@@ -127,6 +128,8 @@ def other_outcomes(sources: Mapping[str, Size]) -> dict[str, Multiple]:
     found = {}
     for site, own in other_units(sources, list(sources)).items():
         least = 2 if len(sources) > 2 and own.doubt < 0.2 else 5
+        if len(sources) == 2 and max(size.spread for size in sources.values()) >= _NORMAL:
+            least = 18  # so skewed an outcome's mean is unsteady
         if own.sure and not 1 / least < own.here / own.usual < least:
             found[site] = own
     return found

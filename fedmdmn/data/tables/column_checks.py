@@ -261,6 +261,7 @@ def _doubtful_codes(column: SiteColumns) -> Found:
         foreign = common and 2 * len(without) >= len(column.filled)
         if column.few:  # a longer scale may honestly reach -1 at some sites only
             odd = all(len(column.filled[site].levels) <= 2 for site in without)
+            foreign &= len(sites) <= max(1, len(column.filled) / 3)
         else:
             odd = abs(code - mean) > 2 * spread
             if foreign and (rest := [column.figures[s] for s in without if s in column.figures]):
