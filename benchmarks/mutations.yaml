@@ -151,7 +151,7 @@ methods.baselines.kd3a:
     - weight / (len(plan.sources) + weight) => weight / len(plan.sources)
     - (1 - own.sum()) * update => update
     - (counts * functional => (functional
-    - sources, server[SOURCE_WEIGHTS]) => sources, plan.shares())
+    - weighted("update", server[SOURCE_WEIGHTS]) => weighted("update", plan.shares())
 methods.baselines.itl:
   tests: [test_itl.py]
   mutations:
@@ -411,12 +411,12 @@ forecast.ranges:
   tests: [test_ranges.py]
   mutations:
     - base[-1] + means => base[-1] - means
-    - implied + _trust(known) * drift => implied
-    - implied + _trust(known) * drift => implied + drift
+    - _trust(known)) * drift => _trust(known)) * 0
+    - (trust := _trust(known)) => (trust := 1)
     - np.diag(between**2 + chance) => np.diag(between**2 + 0 * chance)
     - np.diag(between**2 + chance) => np.diag(chance)
     - shared + bias**2 + => shared +
-    - chance[-1] += (base => chance[-1] += 0 * (base
+    - chance[-1] += min( => chance[-1] += 0 * min(
     - covariance[-1, -1] - towards @ solved[:, 1] => covariance[-1, -1]
     - evidence = prior - ( => evidence = prior - 0 * (
     - self.means + pull * (seen => self.means + (1 - pull) * (seen
