@@ -163,9 +163,11 @@ def release():
     ]
 
     def run(process, keys):
-        print(
-            json.dumps(keys | {"device": "cpu", "method": "mdmn"}), file=process.stdin, flush=True
-        )
+        keys = keys | {"device": "cpu", "method": "mdmn"}
+        if process is both[0] and keys["data"]["kind"] == "hospitals":  # the release's network
+            keys["model"] = {"width": 64, "view": "plain"}
+            keys["train"] = keys.get("train", {}) | {"learning_rate": 0.05, "weight_decay": 3e-3}
+        print(json.dumps(keys), file=process.stdin, flush=True)
         found = json.loads(process.stdout.readline())
         return {"round": found["seconds"], "accuracy": found["accuracy"]}
 
