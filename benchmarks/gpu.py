@@ -39,7 +39,12 @@ def write_sites(folder, sites, shape):
         x = (signal + rng.normal(0.2 * rng.normal(), size=(ROWS, *shape))).astype(np.float32)
         x = (128 + 40 * x).clip(0, 255).astype(np.uint8) if len(shape) == 3 else x
         np.savez(folder / f"s{site}.npz", x=x, y=y)
-    return {"data": {"kind": "arrays", "path": str(folder)}, "targets": ["s0"], "rounds": ROUNDS}
+    return {
+        "data": {"kind": "arrays", "path": str(folder)},
+        "targets": ["s0"],
+        "method": "mdmn",
+        "rounds": ROUNDS,
+    }
 
 
 def timed(keys, changes, out):

@@ -70,7 +70,12 @@ def whole_run(path: Path) -> dict[str, float]:
     scenario = path.with_suffix(".yaml")
     scenario.write_text(
         json.dumps(
-            {"data": DATA | {"path": path.name}, "targets": ["s0"], "engine": {"workers": 2}}
+            {
+                "data": DATA | {"path": path.name},
+                "targets": ["s0"],
+                "method": "mdmn",
+                "engine": {"workers": 2},
+            }
         )
     )
     return measured_run(scenario, path.parent / "run")

@@ -46,7 +46,12 @@ def twice():
 
 def scores_of(pretrained, seeds):
     def accuracy(target, seed):
-        overrides = {"targets": [target], "seed": seed, "model.pretrained": pretrained}
+        overrides = {
+            "targets": [target],
+            "method": "mdmn",
+            "seed": seed,
+            "model.pretrained": pretrained,
+        }
         result = fedmdmn.run("pacs", out(), overrides=overrides, engine="local", report=False)
         return round(result["targets"][target]["accuracy"], 4)
 

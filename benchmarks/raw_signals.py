@@ -111,7 +111,7 @@ def main():
     rows = {site: reader.read(site) for site in reader.site_names()}
     for seed in range(args.seeds):
         targets, began = list(rows)[seed % 3 :: 3], time.process_time()
-        scenario = {"data": data, "targets": targets, "seed": seed}
+        scenario = {"data": data, "targets": targets, "method": "mdmn", "seed": seed}
         scenario["model"] = {"encoder": args.encoder}
         out = RUNS / "raw-signals" / f"run-{time.time_ns()}"
         result = fedmdmn.run(scenario, out, engine="local", report=False)

@@ -22,6 +22,8 @@ from fedmdmn.results.run import Chosen, Member
 from fedmdmn.scenario import Scenario, validate
 
 LINEAR = Candidate("linear")
+TRIAL_ROUNDS = 30
+"""A network that is going to beat a linear model clearly has begun to by then."""
 CLEAR_MISFIT = 8.0
 """A gain of g in log-likelihood varies by about the root of 2g, so this is two standard errors."""
 
@@ -143,7 +145,10 @@ def _network_promises(rehearser: Rehearser) -> bool:
 
     def misfit(candidate: Candidate) -> float:
         federation = rehearser.federation
-        fit = federation.begin(federation.enrol(**rehearser.keys(candidate)))
+        keys = rehearser.keys(candidate)
+        if candidate != LINEAR:
+            keys["rounds"] = rehearser.plan(Candidate(Auto.name)).scenario.rounds or TRIAL_ROUNDS
+        fit = federation.begin(federation.enrol(**keys))
         with fit.held():
             fit.train()
             return float(asking.misfits_of(fit, fit.model).min())
