@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from fedmdmn.core.plan import Plan
-from fedmdmn.errors import UserError, listing
+from fedmdmn.errors import UserError
 from fedmdmn.forecast import asking
 from fedmdmn.forecast.auto import BLEND, Auto, AutoOptions, Candidate
 from fedmdmn.forecast.contest import Contest
@@ -70,9 +70,7 @@ def chosen(rehearser: Rehearser, method: str) -> Choice:
         return Choice(whole, "For such rows, the linear models read the network's features.")
     heads = whole.given(network=False, own_means=True)
     if (apart := _separation(rehearser, heads)) >= APART:
-        why = (
-            f"Two classes are usually {apart:.1f} standard deviations apart, so they can be found."
-        )
+        why = f"The classes stand apart: usually by {apart:.1f} standard deviations."
         return _contested(rehearser, plan, [heads, *heads.lesser()], why)
     why = f"The classes overlap: two are usually {apart:.1f} standard deviations apart."
     candidates = [LINEAR, heads, heads.given(own_means=False)]
@@ -122,10 +120,9 @@ def _contested(
     folds = min(each_own, key=lambda own: len(own[0].posing) if own else 0)
     contest = Contest(rehearser, plan.task, folds)
     kept = contest.winner(candidates)
-    first, others = candidates[0].words, listing(each.words for each in candidates[1:])
-    verdict = f"In rehearsal {kept.words} did clearly better than {first}."
+    verdict = f"In rehearsal, {candidates[0].words} did clearly worse."
     if kept == candidates[0]:
-        verdict = f"It was not clearly beaten by {others}." * bool(others and contest.rehearsals)
+        verdict = "No rival clearly beat it." * bool(candidates[1:] and contest.rehearsals)
     real, said = kept, [why, verdict, contest.account()]
     if not dict(kept.options).get("network", True):
         real = kept.given(network=True)

@@ -132,8 +132,8 @@ class Contest:
                 for each, own in scores.items()
             )
             said.append(
-                "Sources posed as the target, as they are and made lopsided. Mean "
-                f"{lead.words} at {len(sites)} of them, as they are: {'; '.join(means)}."
+                "Sources posed as the target, as they are and made lopsided. On average the "
+                f"{lead.words} at {len(sites)} of them, as they are, was: {'; '.join(means)}."
             )
         elif not self.folds:
             said.append("Nothing could be rehearsed, since a rehearsal needs two sources.")

@@ -48,7 +48,7 @@ def test_rehearsals_veto_own_means_that_go_wrong(tmp_path, monkeypatch):
     monkeypatch.setattr(Mixture, "heads", lambda *given: [9 * t.flip(1) for t in heads(*given)])
     result = run(BRIEF, tmp_path, data=speakers(rows=80, shift=0.2))
     assert members(result) == {"mdmn", "linear"} and result["targets"]["t"]["accuracy"] > 0.8
-    assert "did clearly better than blend." in result["chosen"]["why"]
+    assert "blend did clearly worse" in result["chosen"]["why"]
 
 
 @pytest.mark.parametrize("task", ["classification", "regression"])

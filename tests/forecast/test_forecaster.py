@@ -153,7 +153,7 @@ def test_auto_scales_by_site_when_that_is_clearly_better_and_predict_does_too(tm
     result = run(keys | {"options": {"auto": {"candidates": ["linear"]}}}, tmp_path / "run")
     assert result["method"] == "auto"
     assert result["chosen"].items() >= {"method": "linear", "scaling": "site"}.items()
-    assert "did clearly better than linear" in result["chosen"]["why"]
+    assert "linear did clearly worse" in result["chosen"]["why"]
     again = fedmdmn.predict(tmp_path / "run", tmp_path / "a.csv").query("site == 't'")
     accuracy = (again.prediction.to_numpy() == table.died[table.site == "t"]).mean()
     assert accuracy == pytest.approx(result["targets"]["t"]["accuracy"]) and accuracy > 0.68
