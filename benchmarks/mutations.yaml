@@ -449,7 +449,7 @@ forecast.recalibration:
     - float(drift @ own) => float(drift @ drift)
     - own - error(usual) => error(usual) - own
 forecast.labelled:
-  tests: [test_recalibration.py, test_adapt.py]
+  tests: [test_recalibration.py, test_ranges.py]
   mutations:
     - prior.offset * fewer => prior.offset
     - link.of(whole[name].mean) + error => link.of(whole[name].mean) - error

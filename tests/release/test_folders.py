@@ -42,6 +42,6 @@ def test_a_comparison_or_study_reports_and_carries_on(tmp_path, kind, verb, word
     assert word in fedmdmn.report(out).read_text()
     stored = json.loads((out / f"{kind}.json").read_bytes())
     runs = {file: file.read_bytes() for file in out.glob("runs/*/*")}
-    again = verb(HOSPITALS, out, seeds=1, engine="local", report=False)
+    again = verb(HOSPITALS | {"method": "mdmn"}, out, seeds=1, engine="local", report=False)
     assert stored.keys() <= again.keys()
     assert runs and all(file.read_bytes() == content for file, content in runs.items())
