@@ -2,9 +2,7 @@
 
 from fedmdmn import terminal
 from fedmdmn.cli.tables import show_table
-from fedmdmn.results.comparison import (
-    Comparison,
-)
+from fedmdmn.results.comparison import Comparison
 from fedmdmn.studies.comparison_tables import by_method, by_target, caption, remarks
 from fedmdmn.values import Json
 

@@ -10,11 +10,7 @@ from fedmdmn.privacy.counts import WITHHELD
 from fedmdmn.reports import outlook
 from fedmdmn.reports.figures.graph import Graph
 from fedmdmn.results.record import BySite
-from fedmdmn.results.run import (
-    AdaptedResult,
-    Result,
-    RunResult,
-)
+from fedmdmn.results.run import AdaptedResult, Result, RunResult
 from fedmdmn.results.sites import Target
 from fedmdmn.studies.markup import figure
 from fedmdmn.tasks.task import Task, task_in

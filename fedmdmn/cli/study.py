@@ -2,9 +2,7 @@
 
 from fedmdmn import terminal
 from fedmdmn.cli.tables import show_table
-from fedmdmn.results.study import (
-    Study,
-)
+from fedmdmn.results.study import Study
 from fedmdmn.studies.study_tables import matrices, of_target, remarks
 from fedmdmn.values import Json
 

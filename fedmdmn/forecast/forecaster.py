@@ -10,12 +10,7 @@ from fedmdmn.forecast.rehearsals import Rehearsal, Rehearsed, Rehearser, anchor_
 from fedmdmn.forecast.track_record import TrackRecord, rehearsal_entry
 from fedmdmn.methods.blend import Blended
 from fedmdmn.models.predictor import Model
-from fedmdmn.results.run import (
-    Chosen,
-    Member,
-    RehearsalScores,
-    RunResult,
-)
+from fedmdmn.results.run import Chosen, Member, RehearsalScores, RunResult
 from fedmdmn.results.sites import Forecast, ShiftedColumn
 from fedmdmn.scenario import Scenario
 from fedmdmn.server.fit import Fit

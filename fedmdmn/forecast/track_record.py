@@ -9,9 +9,7 @@ from fedmdmn.forecast.implied import Implied
 from fedmdmn.forecast.ranges import Link, Mixture, expected, informative
 from fedmdmn.forecast.recalibration import Prior
 from fedmdmn.forecast.rehearsals import Rehearsal
-from fedmdmn.results.run import (
-    RehearsalScores,
-)
+from fedmdmn.results.run import RehearsalScores
 from fedmdmn.results.sites import Forecast
 from fedmdmn.tasks.task import Task
 

@@ -5,10 +5,7 @@ from collections.abc import Iterator
 
 from fedmdmn.reports.page import Finding, Table
 from fedmdmn.reports.words import counted, joined
-from fedmdmn.results.run import (
-    RehearsalScores,
-    Result,
-)
+from fedmdmn.results.run import RehearsalScores, Result
 from fedmdmn.results.sites import Measure, ShiftedColumn, Target
 from fedmdmn.tasks.task import Score, Task, task_in
 

@@ -3,12 +3,8 @@
 import json
 from pathlib import Path
 
-from fedmdmn.results.run import (
-    RunResult,
-)
-from fedmdmn.results.study import (
-    Fault,
-)
+from fedmdmn.results.run import RunResult
+from fedmdmn.results.study import Fault
 from fedmdmn.scenario import files
 from fedmdmn.values import Json
 

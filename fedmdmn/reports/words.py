@@ -4,9 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from fedmdmn.results.record import Interval
-from fedmdmn.results.study import (
-    Study,
-)
+from fedmdmn.results.study import Study
 from fedmdmn.tasks import score_named
 
 VERDICTS = {"harmful": "harms", "unclear": "cannot tell", "helpful": "helps"}

@@ -14,17 +14,10 @@ from fedmdmn.reports.pages.comparison import comparison_page
 from fedmdmn.reports.pages.run import run_page
 from fedmdmn.reports.pages.study import study_page
 from fedmdmn.reports.pages.validation import validation_page
-from fedmdmn.results.comparison import (
-    Comparison,
-)
+from fedmdmn.results.comparison import Comparison
 from fedmdmn.results.record import FORMAT
-from fedmdmn.results.run import (
-    AdaptedResult,
-    RunResult,
-)
-from fedmdmn.results.study import (
-    Study,
-)
+from fedmdmn.results.run import AdaptedResult, RunResult
+from fedmdmn.results.study import Study
 from fedmdmn.values import Json
 
 KINDS = {"study.json": "study", "comparison.json": "comparison", "result.json": "run"}

@@ -23,16 +23,8 @@ from fedmdmn.methods import METHODS, method_class
 from fedmdmn.models import store
 from fedmdmn.models.predictor import BlendPredictor, Model, Predictor
 from fedmdmn.results.record import FORMAT
-from fedmdmn.results.run import (
-    AdaptedResult,
-    Origin,
-    RunResult,
-)
-from fedmdmn.results.sites import (
-    Recalibration,
-    ShiftedColumn,
-    Target,
-)
+from fedmdmn.results.run import AdaptedResult, Origin, RunResult
+from fedmdmn.results.sites import Recalibration, ShiftedColumn, Target
 from fedmdmn.runs.new_site import NewSite
 from fedmdmn.runs.run import ANCHOR, BASIS, RESULT
 from fedmdmn.runs.stored import Stored

@@ -13,10 +13,7 @@ from fedmdmn.diagnostics.trained_weights import trained_weights
 from fedmdmn.diagnostics.warnings import far_targets, no_better_than_trivial, one_class, worsening
 from fedmdmn.privacy.counts import WITHHELD
 from fedmdmn.results.record import FORMAT, BySite
-from fedmdmn.results.run import (
-    RunResult,
-    Spent,
-)
+from fedmdmn.results.run import RunResult, Spent
 from fedmdmn.results.sites import Bound, SiteScores, Target
 from fedmdmn.server.fit import Fit
 from fedmdmn.tasks.task import Task

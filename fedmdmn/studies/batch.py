@@ -13,10 +13,7 @@ from fedmdmn.errors import AtSite, RunError, UserError
 from fedmdmn.folders import Folder
 from fedmdmn.reports import write_report
 from fedmdmn.results.batch import BatchSummary, FailedRun
-from fedmdmn.results.run import (
-    FitScores,
-    RunResult,
-)
+from fedmdmn.results.run import FitScores, RunResult
 from fedmdmn.runs.check import check_each
 from fedmdmn.runs.folder import ENGINES
 from fedmdmn.runs.resolve import Resolved

@@ -12,11 +12,7 @@ import numpy as np
 from fedmdmn.errors import UserError, listing
 from fedmdmn.methods import method_class
 from fedmdmn.reports.words import CALIBRATION
-from fedmdmn.results.comparison import (
-    Comparison,
-    Standing,
-    counted_targets,
-)
+from fedmdmn.results.comparison import Comparison, Standing, counted_targets
 from fedmdmn.results.record import FORMAT
 from fedmdmn.runs.resolve import ScenarioLike
 from fedmdmn.studies import comparison_tables, grid

@@ -4,12 +4,7 @@ from fedmdmn.errors import listing
 from fedmdmn.folders import Folder
 from fedmdmn.predictions import write_csv
 from fedmdmn.reports.words import CALIBRATED, CALIBRATION
-from fedmdmn.results.comparison import (
-    Cell,
-    Comparison,
-    Standing,
-    counted_targets,
-)
+from fedmdmn.results.comparison import Cell, Comparison, Standing, counted_targets
 from fedmdmn.studies import markup
 from fedmdmn.studies.grid import described
 from fedmdmn.studies.markup import Table, figure, span

@@ -4,10 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from fedmdmn.results.study import (
-    DoseCurves,
-    DosePoint,
-)
+from fedmdmn.results.study import DoseCurves, DosePoint
 from fedmdmn.scenario import Harm
 from fedmdmn.seeds import seed_of
 from fedmdmn.studies import paired

@@ -8,12 +8,7 @@ from typing import Any
 import numpy as np
 
 from fedmdmn.methods import method_class
-from fedmdmn.results.study import (
-    Effect,
-    Estimate,
-    Matrix,
-    NearestStep,
-)
+from fedmdmn.results.study import Effect, Estimate, Matrix, NearestStep
 from fedmdmn.scenario import Harm
 from fedmdmn.seeds import seed_of
 from fedmdmn.studies import paired

@@ -9,9 +9,7 @@ from fedmdmn.errors import NothingToLearn, RunError, UserError
 from fedmdmn.files import write_atomically
 from fedmdmn.forecast.choice import chosen
 from fedmdmn.forecast.rehearsals import Rehearser
-from fedmdmn.results.run import (
-    FitScores,
-)
+from fedmdmn.results.run import FitScores
 from fedmdmn.results.sites import Target
 from fedmdmn.runs.folder import run_into
 from fedmdmn.runs.resolve import Resolved

@@ -7,9 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from fedmdmn.errors import UserError, suggestion
-from fedmdmn.results.run import (
-    RunResult,
-)
+from fedmdmn.results.run import RunResult
 from fedmdmn.scenario.files import assignments
 from fedmdmn.studies.trials import Template
 from fedmdmn.tasks import task_class

@@ -10,11 +10,7 @@ from math import sqrt
 import numpy as np
 from scipy import stats
 
-from fedmdmn.results.study import (
-    Effect,
-    Estimate,
-    Verdict,
-)
+from fedmdmn.results.study import Effect, Estimate, Verdict
 from fedmdmn.studies.statistics import DIGITS, number
 from fedmdmn.values import Floats
 

@@ -4,12 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from fedmdmn.results.comparison import (
-    Cell,
-    Contrast,
-    Difference,
-    Standing,
-)
+from fedmdmn.results.comparison import Cell, Contrast, Difference, Standing
 from fedmdmn.studies import paired
 from fedmdmn.studies.statistics import DIGITS, interval, mean, mean_ranks, number, spread
 from fedmdmn.values import Floats

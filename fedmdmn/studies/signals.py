@@ -7,9 +7,7 @@ from dataclasses import asdict
 import numpy as np
 
 from fedmdmn.errors import Notice
-from fedmdmn.results.run import (
-    RunResult,
-)
+from fedmdmn.results.run import RunResult
 from fedmdmn.results.sites import Bound
 from fedmdmn.results.study import (
     Agreement,

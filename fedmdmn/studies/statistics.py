@@ -9,9 +9,7 @@ from scipy import stats
 
 from fedmdmn.errors import UserError, suggestion
 from fedmdmn.results.record import Interval
-from fedmdmn.results.study import (
-    Correlation,
-)
+from fedmdmn.results.study import Correlation
 from fedmdmn.tasks.task import Score, Task
 from fedmdmn.values import Floats
 

@@ -11,15 +11,8 @@ from fedmdmn.errors import UserError, listing
 from fedmdmn.methods import method_class
 from fedmdmn.reports.words import counted
 from fedmdmn.results.record import FORMAT
-from fedmdmn.results.run import (
-    RunResult,
-)
-from fedmdmn.results.study import (
-    Fault,
-    StudiedSource,
-    StudiedTarget,
-    Study,
-)
+from fedmdmn.results.run import RunResult
+from fedmdmn.results.study import Fault, StudiedSource, StudiedTarget, Study
 from fedmdmn.runs.resolve import ScenarioLike
 from fedmdmn.studies import doses, paired, signals, study_tables
 from fedmdmn.studies.batch import Batch

@@ -14,9 +14,7 @@ from pydantic import Field, TypeAdapter
 from fedmdmn.errors import Notice, UserError, suggestion
 from fedmdmn.names import fold
 from fedmdmn.privacy.counts import UNGATED, Patients
-from fedmdmn.results.run import (
-    Result,
-)
+from fedmdmn.results.run import Result
 from fedmdmn.results.sites import SiteScores
 from fedmdmn.scenario import Settings
 from fedmdmn.tasks import TaskName, task_class

@@ -10,9 +10,7 @@ import fedmdmn
 from fedmdmn import UserError
 from fedmdmn.cli.run import show_result
 from fedmdmn.reports.pages.run import _next_steps
-from fedmdmn.results.run import (
-    RunResult,
-)
+from fedmdmn.results.run import RunResult
 from fedmdmn.results.sites import Target
 
 

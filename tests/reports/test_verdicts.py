@@ -4,9 +4,7 @@ import pytest
 from fedmdmn.errors import Notice
 from fedmdmn.reports.figures.intervals import Gain, Scale
 from fedmdmn.reports.pages import verdicts
-from fedmdmn.results.run import (
-    RunResult,
-)
+from fedmdmn.results.run import RunResult
 from fedmdmn.results.sites import Target
 from fedmdmn.tasks.task import Labels, task_of
 

@@ -1,7 +1,5 @@
 from fedmdmn.errors import Notice
-from fedmdmn.results.run import (
-    RunResult,
-)
+from fedmdmn.results.run import RunResult
 from fedmdmn.studies.signals import warnings
 
 

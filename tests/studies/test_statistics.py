@@ -3,9 +3,7 @@ from math import nan, sqrt
 import numpy as np
 import pytest
 
-from fedmdmn.results.study import (
-    StudiedSource,
-)
+from fedmdmn.results.study import StudiedSource
 from fedmdmn.studies import signals
 from fedmdmn.studies.ranking import standings
 from fedmdmn.studies.statistics import auc, interval, mantel, spearman

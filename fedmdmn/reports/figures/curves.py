@@ -11,9 +11,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from fedmdmn.reports.figures.canvas import Canvas, legend, line_style, panel
 from fedmdmn.reports.page import Picture
 from fedmdmn.reports.words import short
-from fedmdmn.results.run import (
-    RunResult,
-)
+from fedmdmn.results.run import RunResult
 from fedmdmn.tasks import score_named
 from fedmdmn.tasks.task import task_in
 from fedmdmn.values import Json

@@ -13,9 +13,7 @@ from fedmdmn.reports.figures.canvas import MARKERS, Canvas, legend
 from fedmdmn.reports.figures.graph import Graph
 from fedmdmn.reports.page import COLOURS, Block
 from fedmdmn.reports.words import joined
-from fedmdmn.results.run import (
-    RunResult,
-)
+from fedmdmn.results.run import RunResult
 
 MOST_KINDS = 12
 Array = NDArray[Any]

@@ -10,9 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedmdmn.reports.words import visible
-from fedmdmn.results.run import (
-    RunResult,
-)
+from fedmdmn.results.run import RunResult
 
 Weights = Mapping[str, Mapping[str, float]]
 

@@ -10,9 +10,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from fedmdmn.reports.figures.canvas import MARKERS, legend, line_style, panel
 from fedmdmn.reports.page import COLOURS, Tone
 from fedmdmn.reports.words import VERDICTS, amount, short
-from fedmdmn.results.study import (
-    Estimate,
-)
+from fedmdmn.results.study import Estimate
 from fedmdmn.tasks import score_named
 
 MOST_ROWS = 50

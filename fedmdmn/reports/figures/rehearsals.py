@@ -9,9 +9,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from fedmdmn.reports.figures.canvas import GREY, legend, panel
 from fedmdmn.reports.page import COLOURS
 from fedmdmn.reports.words import short
-from fedmdmn.results.run import (
-    RehearsalScores,
-)
+from fedmdmn.results.run import RehearsalScores
 from fedmdmn.results.sites import Target
 from fedmdmn.tasks.task import Score
 

@@ -9,9 +9,7 @@ from fedmdmn.reports.figures.canvas import GREY, MARKERS, Canvas, legend, line_s
 from fedmdmn.reports.figures.curves import MOST_TARGETS
 from fedmdmn.reports.page import COLOURS, Picture, Table
 from fedmdmn.reports.words import counted, short
-from fedmdmn.results.run import (
-    RunResult,
-)
+from fedmdmn.results.run import RunResult
 
 _RISK_GROUPS = (["all"], ["lower risk", "higher risk"], ["low risk", "middle risk", "high risk"])
 

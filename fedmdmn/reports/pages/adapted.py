@@ -5,9 +5,7 @@ from fedmdmn.reports.figures.canvas import Canvas
 from fedmdmn.reports.page import Page
 from fedmdmn.reports.pages.forecast import forecast_blocks
 from fedmdmn.reports.pages.verdicts import generated_caution
-from fedmdmn.results.run import (
-    AdaptedResult,
-)
+from fedmdmn.results.run import AdaptedResult
 
 
 def adapted_page(result: AdaptedResult, canvas: Canvas) -> Page:

@@ -11,14 +11,8 @@ from fedmdmn.reports.pages.batch import shared
 from fedmdmn.reports.pages.verdicts import guess
 from fedmdmn.reports.saved import result_under
 from fedmdmn.reports.words import counted, joined
-from fedmdmn.results.comparison import (
-    Cell,
-    Comparison,
-    Difference,
-)
-from fedmdmn.results.run import (
-    RunResult,
-)
+from fedmdmn.results.comparison import Cell, Comparison, Difference
+from fedmdmn.results.run import RunResult
 
 _WORDS: dict[Tone, str] = {"bad": "worse", "plain": "unclear", "good": "better"}
 _AGAINST = {"good": "Better than", "plain": "Not clearly different from", "bad": "Worse than"}

@@ -8,9 +8,7 @@ from fedmdmn.reports import outlook
 from fedmdmn.reports.figures.canvas import Canvas
 from fedmdmn.reports.figures.rehearsals import rehearsal_forest
 from fedmdmn.reports.page import Block, Table
-from fedmdmn.results.run import (
-    Result,
-)
+from fedmdmn.results.run import Result
 from fedmdmn.tasks.task import task_in
 
 _MOST_DRAWN = 12

@@ -6,9 +6,7 @@ from fedmdmn.reports.figures.canvas import Canvas, panel
 from fedmdmn.reports.figures.curves import MOST_TARGETS
 from fedmdmn.reports.page import COLOURS, Block
 from fedmdmn.reports.words import joined, short, weight
-from fedmdmn.results.run import (
-    RunResult,
-)
+from fedmdmn.results.run import RunResult
 
 MOST_BARS = 20
 _KINDS = {

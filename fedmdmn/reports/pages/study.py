@@ -10,14 +10,8 @@ from fedmdmn.reports.page import Block, Finding, Page, Table
 from fedmdmn.reports.pages import study_pictures, verdicts
 from fedmdmn.reports.pages.batch import shared
 from fedmdmn.reports.words import correlated, counted, joined, short
-from fedmdmn.results.run import (
-    RunResult,
-)
-from fedmdmn.results.study import (
-    EffectKey,
-    StudiedTarget,
-    Study,
-)
+from fedmdmn.results.run import RunResult
+from fedmdmn.results.study import EffectKey, StudiedTarget, Study
 from fedmdmn.tasks import score_named
 
 MOST_TARGETS = 4

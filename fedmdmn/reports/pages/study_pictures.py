@@ -10,9 +10,7 @@ from fedmdmn.reports.figures.heat import heat_map
 from fedmdmn.reports.figures.intervals import Gain, Scale, bands
 from fedmdmn.reports.page import Picture
 from fedmdmn.reports.words import DOSES, short
-from fedmdmn.results.study import (
-    Study,
-)
+from fedmdmn.results.study import Study
 from fedmdmn.tasks import score_named
 
 _AXES = {"strength": "strength of the fault", "sources": "sources with the fault"}

@@ -7,15 +7,9 @@ from fedmdmn.errors import Notice
 from fedmdmn.privacy.counts import WITHHELD
 from fedmdmn.reports.page import Finding, Tone
 from fedmdmn.reports.words import amount, counted, joined, score
-from fedmdmn.results.run import (
-    Result,
-    RunResult,
-)
+from fedmdmn.results.run import Result, RunResult
 from fedmdmn.results.sites import Measure, Target
-from fedmdmn.results.study import (
-    Fault,
-    RaisedWarning,
-)
+from fedmdmn.results.study import Fault, RaisedWarning
 from fedmdmn.tasks import score_named
 from fedmdmn.tasks.classification import Classification
 from fedmdmn.tasks.survival import Survival
