@@ -1,6 +1,6 @@
 """What secure sums cost in time, and what differential privacy costs in AUC, on `stroke`.
 
-    python benchmarks/privacy.py [masks | curve]
+    python benchmarks/privacy.py [masks-linear | masks-auto | curve]
 
 AUC is computed here from the predictions, since a private run's own scores have noise.
 """
@@ -8,6 +8,7 @@ AUC is computed here from the predictions, since a private run's own scores have
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -36,19 +37,18 @@ def ran(scenario, **overrides):
         return pd.read_csv(out / "predictions.csv"), time.process_time() - began
 
 
-def masks():
+def masks(method, repeats):
     """The least of some runs that take turns, after one that pays for the imports."""
     ran("stroke", forecast=False)
-    for method, repeats in (("linear", 3), ("auto", 1)):
-        runs = [
-            ran("stroke", method=method, **{"privacy.masks": masked})
-            for _ in range(repeats)
-            for masked in (False, True)
-        ]
-        plain, masked = (min(seconds for _, seconds in runs[first::2]) for first in (0, 1))
-        found = {"plain": round(plain, 2), "masked": round(masked, 2)}
-        found["most_change_in_risk"] = float((runs[0][0].p_poor - runs[1][0].p_poor).abs().max())
-        report(f"masks {method}", found)
+    runs = [
+        ran("stroke", method=method, **{"privacy.masks": masked})
+        for _ in range(repeats)
+        for masked in (False, True)
+    ]
+    plain, masked = (min(seconds for _, seconds in runs[first::2]) for first in (0, 1))
+    found = {"plain": round(plain, 2), "masked": round(masked, 2)}
+    found["most_change_in_risk"] = float((runs[0][0].p_poor - runs[1][0].p_poor).abs().max())
+    report(f"masks {method}", found)
 
 
 def small_sites(folder):
@@ -80,6 +80,12 @@ def report(key, found):
     print(key, found, flush=True)
 
 
+PARTS = {
+    "masks-linear": partial(masks, "linear", 3),
+    "masks-auto": partial(masks, "auto", 1),
+    "curve": curve,
+}
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("masks", "curve"):
-        {"masks": masks, "curve": curve}[part]()
+    for part in sys.argv[1:] or PARTS:
+        PARTS[part]()

@@ -12,6 +12,7 @@ from importlib.metadata import version
 from fedmdmn import predictions
 from fedmdmn.core.plan import Plan
 from fedmdmn.data import open_reader
+from fedmdmn.data.outcome import outcome_words
 from fedmdmn.errors import Notice, RunError, UserError, listing
 from fedmdmn.files import write_atomically
 from fedmdmn.forecast.track_record import TrackRecord
@@ -144,6 +145,7 @@ class PrivateRun(Run):
             task=plan.labels.task,
             classes=list(plan.labels.classes),
             **plan.labels.decision,
+            outcome=outcome_words(asked.data, plan.labels),
             sites=list(plan.sites),
             generated=fit.enrolment.generated,
             targets={
@@ -153,6 +155,7 @@ class PrivateRun(Run):
             sources={
                 s: SiteScores(**unscored(plan, patients[s], _NO_BUDGET)) for s in plan.sources
             },
+            every_row=True,
             matching_weights={},
             distances={},
             distance_errors={},

@@ -71,7 +71,7 @@ def test_auto_learns_the_true_effects_and_the_folder_is_a_whole_run(tmp_path):
     assert "left-out" in {warning["kind"] for warning in result["warnings"]}
     own.to_csv(new := tmp_path / "new.csv", index=False)
     assert fedmdmn.predict(out, new).p_yes.tolist() == pytest.approx(risks.tolist(), abs=1e-5)
-    assert (out / "report.html").exists()
+    assert "at epsilon 3 and delta 1e-05" in (out / "report.html").read_text()
 
 
 def test_a_result_has_every_key_of_a_plain_run(tmp_path, brief_survey):

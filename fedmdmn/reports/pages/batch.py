@@ -52,6 +52,6 @@ def shared(saved: BatchSummary, canvas: Canvas, harm: Sequence[Fault] = ()) -> S
             *learning_curves(result, metrics, canvas),
             *weight_courses(result, metrics, canvas),
         ],
-        "What left each site in that run": ledger(result.sent, scenario.get("allow")),
+        "What left each site in that run": ledger(result, scenario.get("allow")),
     }
     return Shared(cautions, warnings, result, likeness(graph), sections)

@@ -1,9 +1,8 @@
 """What left each site."""
 
-from collections.abc import Mapping
-
 from fedmdmn.reports.page import Block, Table
 from fedmdmn.reports.words import joined, size
+from fedmdmn.results.run import RunResult
 
 _MEANINGS = {
     "site-level sums": "counts, sums and the names of columns and classes, for the whole site",
@@ -30,6 +29,10 @@ _MEANINGS = {
     "agreement sums": "how often near rows, or two models, differ, averaged over many rows",
     "predicted shares": "the unadapted model's predictions, averaged over many rows",
     "feature mixtures": "a few means and variances of the features, each over a cluster of rows",
+    "public keys": "for agreeing the masks of secure sums",
+    "noised sums": "counts, means and spreads over the site's patients, with noise",
+    "noised gradients": "the slope of the loss, summed over the patients, with noise",
+    "noised scores": "counts of patients by label and prediction, or their errors, with noise",
     "row features": "the model's description of single rows",
     "rows": "the rows themselves",
     "labels": "the label of each row",
@@ -37,18 +40,27 @@ _MEANINGS = {
 _ALLOWED = {"row-features": "features of single rows", "pooled-rows": "whole rows"}
 
 
-def ledger(sent: Mapping[str, Mapping[str, int]], allow: list[str] | None) -> list[Block]:
+def ledger(result: RunResult, allow: list[str] | None) -> list[Block]:
     """`allow` is the scenario's, or None where that is not known."""
+    sent, privacy = result.sent, result.privacy
     kinds = list(dict.fromkeys(kind for site in sent.values() for kind in site))
     blocks: list[Block] = []
     if allow:
         allowed = joined(_ALLOWED[what] for what in allow)
         blocks.append(f"The scenario allowed {allowed} to leave the sites.")
+    elif privacy and privacy.epsilon:
+        blocks.append(
+            "All that the sites said of their rows was noised sums. The whole run is "
+            f"differentially private for each patient, at epsilon {privacy.epsilon:.3g} and delta "
+            f"{privacy.delta:g}. That does not cover predictions.csv, which is the target's own."
+        )
     elif allow is not None:
         blocks.append(
             "No message carried a row or the features of a single row. That is no guarantee of "
             "privacy: updates and sums can still reveal something of the rows behind them."
         )
+    if privacy and privacy.masks:
+        blocks.append("The sources' updates and gradients were masked, so only totals were seen.")
     totals = [
         (kind, _MEANINGS.get(kind, ""), size(sum(site.get(kind, 0) for site in sent.values())))
         for kind in kinds

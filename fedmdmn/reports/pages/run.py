@@ -68,7 +68,7 @@ def run_page(result: RunResult, canvas: Canvas) -> Page:
                 *weight_courses(result, metrics, canvas),
             ],
             "How the model sees the rows": list(embedding(result, graph, canvas)),
-            "What left each site": ledger(result.sent, scenario.get("allow")),
+            "What left each site": ledger(result, scenario.get("allow")),
             "What one run cannot say": list(_next_steps(result)),
         },
     )
@@ -178,6 +178,9 @@ def _sources(result: RunResult) -> Table:
 
 
 def _next_steps(result: RunResult) -> Iterator[Block]:
+    if result.privacy and result.privacy.epsilon:
+        yield "Another run on the same patients adds to the epsilon that is spent."
+        return
     if result.method != "fedavg":
         yield "For each site's change against fedavg, which does not adapt, over several seeds:"
         command = f"fedmdmn compare SCENARIO --methods fedavg,{result.method} --seeds 5"
