@@ -1,6 +1,6 @@
-"""How often the intervals of `validate` hold the truth, on generated sites.
+"""How often the intervals of `validate` and `adapt` hold the truth, on generated sites.
 
-    python benchmarks/validation.py [REPEATS]
+    python benchmarks/validation.py [validate] [adapt]
 
 A fixed equation meets sites whose intercepts, slopes and case mix vary. One site has 40 patients
 and the rest 200 to 1,500. A prediction interval counts by the share of new sites whose true score
@@ -9,21 +9,31 @@ it holds. With pymare installed, each pooling is also set against it.
 
 import json
 import sys
+from collections import defaultdict
 from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
+import torch
+from common import save
 from scipy.special import expit
 
+from fedmdmn.forecast import labelled
+from fedmdmn.forecast.implied import Belief, implied
+from fedmdmn.forecast.recalibration import miscalibration
+from fedmdmn.forecast.rehearsals import Rehearsal
+from fedmdmn.forecast.replies import Truth
+from fedmdmn.forecast.track_record import TrackRecord
 from fedmdmn.forecast.validation.appraising import appraisal
 from fedmdmn.forecast.validation.measures import Sample
 from fedmdmn.forecast.validation.pooling import Scale, pooled
 from fedmdmn.forecast.validation.scores import scores_for
 from fedmdmn.privacy.counts import Patients
+from fedmdmn.tasks.class_scores import AUC, PREVALENCE
+from fedmdmn.tasks.classification import Classification
 from fedmdmn.tasks.task import Labels, task_of
 
 TASK = task_of(Labels(task="classification", classes=("no", "yes"), shares=(0.7, 0.3)))
-SPREADS = {"clear": 1.0, "slight": 0.4}
+SPREADS, COUNTS = {"clear": 1.0, "slight": 0.4}, (5, 10, 25)
 GRID = np.linspace(-5, 5, 401)
 WEIGHTS = np.exp(-(GRID**2) / 2) / np.exp(-(GRID**2) / 2).sum()
 
@@ -44,6 +54,7 @@ def truth(risks, slope):
     events, others = WEIGHTS * true, WEIGHTS * (1 - true)
     return {
         "auc": events @ (others.cumsum() - others / 2) / events.sum() / others.sum(),
+        "prevalence": events.sum(),
         "calibration_slope": slope,
         "observed_expected": events.sum() / (WEIGHTS @ predicted),
         "brier": events @ (1 - predicted) ** 2 + others @ predicted**2,
@@ -71,39 +82,96 @@ def gap_from_pymare(scale, sites, found):
     return float(np.abs(gaps).max() / other["inv_cov"].item() ** 0.5)
 
 
-def setting(count, spread, repeats):
-    rng, scores = np.random.default_rng(count), scores_for(TASK.labels)
+def sizes(rng, count):
+    return np.exp(rng.uniform(np.log(200), np.log(1500), count)).astype(int)
+
+
+def drawn(rng, pools, count):
+    """One tiny site, and the rest."""
+    tiny, usual = pools
+    return [
+        tiny[rng.integers(len(tiny))],
+        *(usual[i] for i in rng.permutation(len(usual))[: count - 1]),
+    ]
+
+
+def of_validate(spread):
+    """Each score's coverage, over 400 draws from a pool of 900 sites."""
+    rng, scores = np.random.default_rng(0), scores_for(TASK.labels)
     new = [truth(*site(rng, spread)) for _ in range(4000)]
     new = {score.name: np.array([each[score.name] for each in new]) for score in scores}
     means = {s.name: Scale.of(s).back(np.mean([*map(Scale.of(s).to, new[s.name])])) for s in scores}
-    held, gaps = {score.name: [] for score in scores}, []
-    for repeat in range(repeats):
-        sizes = [40, *np.exp(rng.uniform(np.log(200), np.log(1500), count - 1)).astype(int)]
-        sites = [appraised(rng, rows, site(rng, spread)[0]) for rows in sizes]
-        for score in scores:
-            name, scale = score.name, Scale.of(score)
-            found = pooled(
-                scale, own := [each.scaled[name] for each in sites if name in each.scaled]
-            )
-            inside = (found.prediction[0] <= new[name]) & (new[name] <= found.prediction[1])
-            held[name].append((inside.mean(), found.low <= means[name] <= found.high, found.i2))
-            if repeat < 25 and find_spec("pymare"):
-                gaps.append(gap_from_pymare(scale, own, found))
-    keys = "prediction", "confidence", "i2"
-    found = {n: dict(zip(keys, np.mean(own, 0).round(3), strict=True)) for n, own in held.items()}
-    return found | {"pymare": np.quantile(gaps, [0.5, 0.95, 1]).round(5).tolist() if gaps else None}
+    pools = [
+        [appraised(rng, rows, site(rng, spread)[0]) for rows in own]
+        for own in ([40] * 100, sizes(rng, 800))
+    ]
+    for count in COUNTS:
+        held, gaps = {score.name: [] for score in scores}, []
+        for repeat in range(400):
+            sites = drawn(rng, pools, count)
+            for score in scores:
+                name, scale = score.name, Scale.of(score)
+                own = [each.scaled[name] for each in sites if name in each.scaled]
+                found = pooled(scale, own)
+                inside = (found.prediction[0] <= new[name]) & (new[name] <= found.prediction[1])
+                held[name].append((inside.mean(), found.low <= means[name] <= found.high, found.i2))
+                if repeat < 10 and find_spec("pymare"):
+                    gaps.append(gap_from_pymare(scale, own, found))
+        keys = "prediction", "confidence", "i2"
+        found = {
+            n: dict(zip(keys, np.mean(own, 0).round(3), strict=True)) for n, own in held.items()
+        }
+        yield count, found | {"largest gap from pymare": max(gaps, default=None)}
 
 
-def main(repeats):
-    results = {"repeats": repeats}
-    for name, spread in SPREADS.items():
-        for count in (5, 10, 25):
-            results[key := f"{count} sites, {name} differences"] = setting(count, spread, repeats)
-            print(key, json.dumps(results[key]), flush=True)
-    (Path(__file__).parent / "results" / "validation.json").write_text(
-        json.dumps(results, indent=1)
-    )
+class Brief(Classification):
+    foreseen = AUC, PREVALENCE
+
+
+def believed(rng, rows, risks):
+    predicted, true = risks(rng.normal(size=rows))
+    belief = Belief(torch.tensor(np.log([1 - predicted, predicted]).T), 1.0)
+    return belief, TASK.decode(belief.outputs), (rng.random(rows) < true).astype(np.int64)
+
+
+def of_adapt(spread):
+    """How often its 90% ranges hold the true score at a site of 400 rows, over 150 sites."""
+    rng, task = np.random.default_rng(0), Brief(TASK.labels)
+
+    def rehearsal(rows):
+        belief, predicted, y = believed(rng, rows, site(rng, spread)[0])
+        found = Truth(
+            scores=TASK.shared(y, predicted, Patients(None, 5)),
+            intervals=TASK.intervals(y, predicted, None),
+            miscalibration=miscalibration(task, belief, torch.from_numpy(y)),
+        )
+        named = {"site": "", "method": "", "variant": "", "lopsided": False}
+        return Rehearsal(**named, n=rows, implied=implied(task, belief, predicted), truth=found)
+
+    pools = [[*map(rehearsal, own)] for own in ([40] * 15, sizes(rng, 100))]
+    for count in COUNTS:
+        held = defaultdict(list)
+        for _ in range(150):
+            basis, risks = TrackRecord(rehearsals=drawn(rng, pools, count)), site(rng, spread)
+            (belief, before, y), true = believed(rng, 400, risks[0]), truth(*risks)
+            blind = implied(task, belief, before)
+            for labels in (50, 400):
+                sample = labelled.Sample(np.arange(labels), y[:labels], labels)
+                after = sample.recalibration(task, belief, basis.prior()).of(belief)
+                final = task.decode(after.outputs)
+                for name, own in labelled.narrowed(
+                    task, basis, blind, before, final, after, sample
+                ).items():
+                    held[f"{name}, {labels} labels"].append(own.low <= true[name] <= own.high)
+        yield count, {name: round(np.mean(own), 3) for name, own in held.items()}
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 500)
+    for part, measure, name in (
+        ("validate", of_validate, "clear"),
+        ("validate", of_validate, "slight"),
+        ("adapt", of_adapt, "clear"),
+    ):
+        for count, found in measure(SPREADS[name]) if part in (sys.argv[1:] or [part]) else ():
+            save("validation", key := f"{part}: {count} sites, {name} differences", found)
+            print(key, json.dumps(found), flush=True)

@@ -25,6 +25,7 @@ from pydantic import Field, field_validator
 from fedmdmn.checks import Accepted
 from fedmdmn.data.features import Features, Index
 from fedmdmn.data.label_faults import without_faults
+from fedmdmn.data.splines import Curve
 from fedmdmn.errors import Notice, UserError
 from fedmdmn.privacy.counts import Mask, Patients
 from fedmdmn.scenario import Settings
@@ -157,6 +158,8 @@ class Input:
     """Values that stand for none."""
     gaps: bool = False
     """Whether some of the sources' rows lack the column. Its inputs are all 0 for those alone."""
+    curve: Curve | None = None
+    """If given, the input is this function of the standardised and clipped value."""
 
 
 SpecT = TypeVar("SpecT", bound=DataSpec)

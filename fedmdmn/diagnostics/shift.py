@@ -146,8 +146,9 @@ def shifts(inputs: Sequence[Input], target: Profile, sources: Profile) -> list[S
     emptier = standardised(here - there, there * (1 - there), here * (1 - here))[1] * (here > there)
     found = []
     for (column, where), missing, gappy in zip(columns.items(), here, emptier, strict=True):
-        if size := max(sizes[where].max(), gappy):
-            most = where[int((sizes if sizes[where].any() else abs(differences))[where].argmax())]
+        plain = [i for i in where if not inputs[i].curve]
+        if size := max(sizes[plain].max(), gappy):
+            most = plain[int((sizes if sizes[plain].any() else abs(differences))[plain].argmax())]
             move = _move(where, inputs[most].category is None, target.inputs, sources.inputs)
             found.append((size, Shift(column, float(differences[most]), float(missing), move)))
     return [shift for _, shift in sorted(found, key=lambda pair: -pair[0])[:MOST_COLUMNS]]

@@ -1,38 +1,46 @@
 """A linear model's coefficients in the columns' own units, with 95% intervals."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from fedmdmn.core.plan import Plan
-from fedmdmn.data import open_reader
 from fedmdmn.data.reader import Input
+from fedmdmn.models.terms import Contrast, places_of, terms_of
 
-Contrast = dict[int, float]
-"""A weighted sum of one output's coefficients, by their positions."""
+Rows = Iterable[tuple[list[str], Contrast]]
+_POINTS, _REACH = 41, 2.2
+"""Of a spline's plot, and how many standard deviations it reaches each way."""
 
 
-def _contrasts(inputs: Sequence[Input]) -> Iterator[tuple[list[str], Contrast]]:
-    """The intercept, then each input. A category is set against its column's first."""
-    first = {
-        each.column: i for i, each in reversed(list(enumerate(inputs))) if each.category is not None
-    }
-    zero = {i: -each.mean / each.scale for i, each in enumerate(inputs)}
-    yield ["(intercept)", "", ""], zero | dict.fromkeys(first.values(), 1.0) | {len(inputs): 1.0}
-    for i, each in enumerate(inputs):
-        if each.category is None:
-            yield (
-                [each.column, f"arcsinh(x / {each.knee})" if each.knee else "", ""],
-                {i: 1 / each.scale},
-            )
-        elif (reference := first[each.column]) != i:
-            names = [each.column, each.category, inputs[reference].category or ""]
-            yield names, {i: 1.0, reference: -1.0}
+def term_rows(inputs: Sequence[Input], intercept: bool) -> Rows:
+    """The intercept, then each column's terms."""
+    columns = {name: terms_of(inputs, places) for name, places in places_of(inputs).items()}
+    if intercept:
+        constants = {i: share for own in columns.values() for i, share in own.constant.items()}
+        yield ["(intercept)", "", ""], constants | {len(inputs): 1.0}
+    for name, own in columns.items():
+        yield from (([name, term, own.reference], c) for term, c in own.coefficients.items())
+
+
+def spline_rows(inputs: Sequence[Input]) -> Rows:
+    """For each column with a spline, some of its values set against its mean."""
+    for name, (first, *rest) in places_of(inputs).items():
+        head, curves = inputs[first], {i: curve for i in rest if (curve := inputs[i].curve)}
+        z = np.linspace(-_REACH, _REACH, _POINTS * bool(curves))
+        values = head.mean + head.scale * np.append(z, 0)
+        *values, mean = (head.knee * np.sinh(values) if head.knee else values).tolist()
+        for at, value in zip(z[:, None], values, strict=True):
+            contrast = {first: at.item()} | {i: curve(at).item() for i, curve in curves.items()}
+            if value >= 0 or mean < head.scale * (not head.knee):
+                yield [name, f"{value:.5g}", f"{mean:.5g}"], contrast
 
 
 def coefficient_table(
     plan: Plan,
+    rows: Rows,
     coefficients: Tensor,
     covariance: Tensor | None,
     prior: Tensor,
@@ -46,7 +54,7 @@ def coefficient_table(
     never varied at the sources, and is left blank.
     """
     labels, task, (outputs, terms) = plan.labels, plan.task, coefficients.shape
-    inputs = open_reader(plan.scenario.data).explain(plan.inputs, None)
+    rows = list(rows)
     effect = [task.effect, f"{task.effect}_low", f"{task.effect}_high"] if task.effect else []
     table: list[list[object]] = [
         ["column", "category", "against", "class", "coefficient", "low", "high", *effect]
@@ -55,7 +63,7 @@ def coefficient_table(
     for output in range(against_first, outputs):
         name = labels.classes[output - outputs] if labels.classes else "competing" * output
         signs = {output: 1.0, 0: -1.0} if against_first else {output: 1.0}
-        for names, contrast in list(_contrasts(inputs))[not task.has_intercept :]:
+        for names, contrast in rows:
             where = torch.tensor([o * terms + i for o in signs for i in contrast])
             weights = labels.scale * coefficients.new_tensor(
                 [sign * weight for sign in signs.values() for weight in contrast.values()]

@@ -43,6 +43,7 @@ class Equation(Method[EquationOptions]):
         data, columns = dict(scenario.data), list(scenario.options[cls.name]["coefficients"])
         data |= {"scaling": "shared"} if "scaling" in data else {}
         data |= {"columns": columns} if "columns" in data else {}
+        data |= {"splines": {}} if "splines" in data else {}
         lifted = (f"{kind}:{column}" for column in columns for kind in _UNWANTED_MENDS)
         accept = tuple(dict.fromkeys([*scenario.accept, *lifted]))
         return scenario.model_copy(update={"data": data, "accept": accept})

@@ -14,9 +14,10 @@ from fedmdmn.core.exchange import Handler
 from fedmdmn.core.method import Method, Server
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.state import Key
+from fedmdmn.data import open_reader
 from fedmdmn.data.reader import Inputs
 from fedmdmn.errors import Notice
-from fedmdmn.methods.coefficients import coefficient_table
+from fedmdmn.methods.coefficients import coefficient_table, spline_rows, term_rows
 from fedmdmn.models.borrowing import profile
 from fedmdmn.models.filling import Filling
 from fedmdmn.models.network import Network
@@ -223,4 +224,13 @@ class Linear(Method[LinearOptions]):
             for site, own in self.model(server).own.items()
         }
         doubt = self._covariance(server), server[PRIOR], server[QUANTILE]
-        return {"coefficients.csv": coefficient_table(self.plan, coefficients, *doubt, offsets)}
+        plan, inputs = (
+            self.plan,
+            open_reader(self.plan.scenario.data).explain(self.plan.inputs, None),
+        )
+        terms = term_rows(inputs, plan.task.has_intercept)
+        found = {"coefficients.csv": coefficient_table(plan, terms, coefficients, *doubt, offsets)}
+        if points := list(spline_rows(inputs)):
+            found["splines.csv"] = coefficient_table(plan, points, coefficients, *doubt, {})
+            found["splines.csv"][0][1] = "value"
+        return found

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from fedmdmn.data.reader import Input, Inputs
+from fedmdmn.data.splines import Curve
 from fedmdmn.data.tables.raw_rows import category_numbers
 
 
@@ -41,6 +42,10 @@ class Standardised(nn.Module):
     clip: Tensor
     knee: Tensor
     missing: Tensor
+    constant: Tensor
+    line: Tensor
+    knots: Tensor
+    cubes: Tensor
 
     def __init__(self, explained: Sequence[Input], columns: Sequence[RawColumn], axes: int) -> None:
         super().__init__()
@@ -58,6 +63,12 @@ class Standardised(nn.Module):
         self.bent, most = any(e.knee for e in explained), max(len(e.missing) for e in explained)
         missing = [(*e.missing, *[math.nan] * (most - len(e.missing))) for e in explained]
         self.register_buffer("missing", torch.tensor(missing, dtype=torch.float32))
+        curves = [each.curve or Curve((), 0, 1, ()) for each in explained]
+        most = max(len(curve.knots) for curve in curves)
+        for name in ("constant", "line", "knots", "cubes"):
+            parts = (getattr(curve, name) for curve in curves)
+            padded = [(*v, *[0] * (most - len(v))) if isinstance(v, tuple) else v for v in parts]
+            self.register_buffer(name, torch.tensor(padded, dtype=torch.float64))
 
     def forward(self, x: Tensor) -> Tensor:
         if x.ndim != self.mean.ndim + 1 or x.shape[1] != self.width:
@@ -70,6 +81,12 @@ class Standardised(nn.Module):
             z = torch.where(self.knee.isnan(), z, (z / self.knee).float().asinh().to(z.dtype))
         z = (z - self.mean) / self.scale
         z = torch.where(z.isnan(), 0, torch.maximum(torch.minimum(z, self.clip), -self.clip))
+        if self.knots.numel():
+            beyond = torch.maximum(z[..., None] - self.knots, z.new_zeros(()))
+            bent = (
+                self.constant + self.line * z + (self.cubes * beyond * beyond * beyond).sum(dim=-1)
+            )
+            z = torch.where(z == 0, z, bent)
         return torch.where(self.code.isnan(), z.float(), (x.float() == self.code).float())
 
 

@@ -36,11 +36,14 @@ def safely_summed(kept: Mask, x: NDArray[Any], patients: Patients, many: Patient
 
     The rows kept, and the rest, are each none or `many`, and neither has a value of a few patients.
     """
+    if kept.all() or many.few(kept):
+        return kept & (not many.few(kept))
     held = np.hstack([x != 0, x == 0, x == x.min(axis=0), x == x.max(axis=0)]).T
     held = held[[patients.count(own) >= patients.least for own in held]]
     while True:
         before, kept = kept, ~many.whole(many.topped_up(~kept, np.flatnonzero(kept)))
-        for own in held:
+        sides = np.minimum(held[:, kept].sum(axis=1), held[:, ~kept].sum(axis=1))
+        for own in held if patients.group is not None else held[sides < patients.least]:
             kept &= ~patients.topped_up(own & ~kept, np.flatnonzero(own & kept))
             kept &= ~(own & patients.few(own & kept))
         if many.few(kept):

@@ -38,6 +38,8 @@ class Table:
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
     caption: str = ""
+    folded: bool = True
+    """Whether it is folded away if it is long."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,8 @@ class Page:
     cautions: list[str] = field(default_factory=list)
     """What the reader must know before the finding, such as that the data is generated."""
     warnings: list[str] = field(default_factory=list)
+    outcome: str | None = None
+    """What is predicted, if the title does not say."""
 
 
 def _shown(value: object) -> object:
@@ -65,6 +69,11 @@ def _shown(value: object) -> object:
 
 
 def render(page: Page) -> str:
+    return rendered("page.html", "graph.js", page=page, colours=COLOURS)
+
+
+def rendered(template: str, script_file: str, **values: object) -> str:
+    """A template with the style and one script inside it. Users' text stays text."""
     environment = Environment(
         loader=PackageLoader("fedmdmn.reports"),
         autoescape=True,
@@ -75,10 +84,9 @@ def render(page: Page) -> str:
     )
     environment.filters["kind"] = lambda block: type(block).__name__
     templates = files("fedmdmn.reports") / "templates"
-    style, script = ((templates / name).read_text("utf-8") for name in ("page.css", "graph.js"))
-    return environment.get_template("page.html").render(
-        page=page,
-        colours=COLOURS,
+    style, script = ((templates / name).read_text("utf-8") for name in ("page.css", script_file))
+    return environment.get_template(template).render(
+        **values,
         style=Markup(style),
         script=Markup(script),
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from fedmdmn.results.run import RunResult
+from fedmdmn.results.sheet import SHEET, Sheet
 from fedmdmn.results.study import Fault
 from fedmdmn.scenario import files
 from fedmdmn.values import Json
@@ -27,3 +28,8 @@ def result_under(folder: Path, run: str) -> RunResult | None:
 
 def harm_of(scenario: Json) -> list[Fault]:
     return list(map(Fault.model_validate, scenario.get("harm", ())))
+
+
+def sheet_in(run: Path) -> Sheet | None:
+    path = run / SHEET
+    return Sheet.model_validate_json(path.read_bytes()) if path.is_file() else None

@@ -7,13 +7,16 @@ from pydantic import ValidationError
 
 from fedmdmn.errors import UserError
 from fedmdmn.folders import Folder
+from fedmdmn.reports.calculator import calculator
 from fedmdmn.reports.figures.canvas import Canvas, styled
 from fedmdmn.reports.page import Page, render
 from fedmdmn.reports.pages.adapted import adapted_page
 from fedmdmn.reports.pages.comparison import comparison_page
 from fedmdmn.reports.pages.run import run_page
+from fedmdmn.reports.pages.sheet import sheet_page
 from fedmdmn.reports.pages.study import study_page
 from fedmdmn.reports.pages.validation import validation_page
+from fedmdmn.reports.saved import sheet_in
 from fedmdmn.results.comparison import Comparison
 from fedmdmn.results.record import FORMAT
 from fedmdmn.results.run import AdaptedResult, RunResult
@@ -33,6 +36,10 @@ def _page(kind: str, saved: Json, canvas: Canvas) -> Page:
             return adapted_page(AdaptedResult.model_validate(saved), canvas)
     result = RunResult.model_validate(saved)
     page = run_page(result, canvas)
+    if sheet := sheet_in(canvas.folder):
+        canvas.files["model-sheet.html"] = render(sheet_page(result, sheet, canvas)).encode()
+        if sheet.equations:
+            canvas.files["calculator.html"] = calculator(result, sheet).encode()
     return validation_page(result.validation, page, canvas) if result.validation else page
 
 

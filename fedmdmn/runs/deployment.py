@@ -65,7 +65,7 @@ def coordinate(grid: Grid, context: Context) -> Json:
         scenario,
         out,
         on_round=lambda done, rounds: _say(f"{done}/{rounds} rounds"),
-        on_rehearsal=lambda made, planned: _say(f"{made}/{planned} rehearsals"),
+        on_rehearsal=lambda made, planned, unit="rehearsals": _say(f"{made}/{planned} {unit}"),
         notices=[] if owners else [OPEN],
     )
     result = train_in(

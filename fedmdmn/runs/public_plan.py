@@ -49,6 +49,8 @@ def _unaccounted(scenario: Scenario, layout: TableSpec) -> Iterator[tuple[str, s
         yield "data.task: survival", "Cox's likelihood sets each patient against the others"
     if layout.scaling == "site":
         yield "data.scaling: site", "each site's own scaling would be too noisy to use"
+    if layout.splines:
+        yield "data.splines", "their inputs have no public range"
     if model.batch_norm:
         yield "model.batch_norm", "it mixes patients' rows"
     if model.pretrained or model.encoder not in (None, "mlp"):

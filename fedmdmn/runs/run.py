@@ -24,11 +24,13 @@ from fedmdmn.forecast.forecaster import Forecaster
 from fedmdmn.forecast.rehearsals import Rehearser
 from fedmdmn.forecast.validation.validator import Validator, wanted
 from fedmdmn.models import store
+from fedmdmn.results.sheet import SHEET
 from fedmdmn.results.validation import Validation
 from fedmdmn.runs import checkpoint
 from fedmdmn.runs.journal import SITES, UNDER_WAY, Journal
 from fedmdmn.runs.resolve import as_today
 from fedmdmn.runs.results import result_of, sat_out
+from fedmdmn.runs.sheet import sheet_of
 from fedmdmn.scenario import Scenario
 from fedmdmn.scenario.files import differences, to_yaml
 from fedmdmn.server import masking
@@ -230,6 +232,8 @@ class Run:
         result.seconds = {part: round(seconds, 3) for part, seconds in self.seconds.items()}
         if self.job.jackknife:
             result.jackknife = fit.jackknife()
+        if not self.job.checked and (sheet := sheet_of(fit.enrolment, model)):
+            self.folder.write(SHEET, sheet.text())
         if validation:
             result.validation = validation
             self.folder.write(VALIDATION, validation.text())

@@ -69,6 +69,7 @@ def label_stops(
     for site in _of_one_class({s: own for s, own in counts.items() if s not in odd}, hidden):
         (only,), almost = counts[site], "almost " * (site in rare)
         what = {"censored": "no row has the event", "events": "every row has the event"}
+        what["competing"] = "every row has a competing event"
         told = f'every label in "{name}" is "{only}"' if labels.classes else what[only]
         yield stop("one-label", site, [site], what=almost + told, others=_others(counts, site))
 

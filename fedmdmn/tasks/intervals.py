@@ -75,7 +75,7 @@ def share_of_estimates(values: Floats, group: Ints) -> Estimate:
     """
     value = float(values.mean().clip(0, 1))
     influence = np.bincount(group, values - values.mean()) / len(values)
-    variance = influence @ influence
+    variance = float(influence @ influence)
     rows = value * (1 - value) / variance if 0 < value < 1 and variance else len(influence)
     return Estimate(value, exact_interval(value, rows), influence)
 

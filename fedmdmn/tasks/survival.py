@@ -183,7 +183,8 @@ class Survival(Task):
 
     def curvature(self, x: Tensor, outputs: Tensor, y: Tensor) -> Tensor:
         blocks = [cox.hessian(x, own, labels) for own, labels in _by_cause(outputs, y)]
-        return torch.block_diag(*blocks).view(len(blocks), x.shape[1], len(blocks), x.shape[1])
+        whole: Tensor = torch.block_diag(*blocks)
+        return whole.view(len(blocks), x.shape[1], len(blocks), x.shape[1])
 
     def check(self, details: Json) -> None:
         _EVENTS.validate_python(details.get("events", -1), strict=True)

@@ -53,6 +53,7 @@ class Likelihood(Part):
         self.shape = (outputs - self.fixed, self.inputs + 1)
         self.sizes |= {"free": self.shape[0], "terms": self.shape[1], "inputs": self.inputs}
         self._held: list[Tensor] = []
+        self._filled: Tensor | None = None
         self._small_group: bool | None = None
 
     def whole(self, free: Tensor) -> Tensor:
@@ -166,10 +167,10 @@ class Likelihood(Part):
 
     def _exactly(self, site: Site, inbox: Payload) -> tuple[Tensor, Tensor]:
         """The training rows with a column of ones, and their outputs, in double precision."""
-        rows = torch.cat(list(self._rows(site, site.training))).double()
+        rows = torch.cat(list(self._rows(site, site.training)))
         if Filling.among(inbox):
-            rows = Filling(inbox).double()(rows)
-        x = functional.pad(rows, (0, 1), value=1)
+            rows = self._filled = Filling(inbox)(rows) if self._filled is None else self._filled
+        x = functional.pad(rows.double(), (0, 1), value=1)
         return x, x @ self._coefficients(inbox).T
 
     def _slope(self, site: Site, x: Tensor, outputs: Tensor) -> Payload:

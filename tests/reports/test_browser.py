@@ -6,7 +6,11 @@ import shutil
 import subprocess
 from itertools import count
 
+import numpy as np
+import pandas as pd
 import pytest
+
+import fedmdmn
 
 CHROMIUM = shutil.which("chromium")
 FLAGS = [
@@ -99,3 +103,58 @@ def test_the_threshold_works_names_stay_text_and_nothing_is_fetched(tab, awkward
     asked = [event["request"]["url"] for event in tab.seen("Network.requestWillBeSent")]
     assert [address for address in asked if not address.startswith("data:")] == [url]
     assert tab.seen("Log.entryAdded") == tab.seen("Runtime.exceptionThrown") == []
+
+
+def enter(tab, values):
+    """Fill in the calculator's fields by their labels, and give its answer."""
+    return tab.value(
+        f"""for (const [name, value] of {json.dumps(list(values.items()))}) {{
+            const field = [...document.querySelectorAll('label')].find(e => e.textContent == name);
+            field.control.value = value;
+            field.control.dispatchEvent(new Event('input', {{bubbles: true}}));
+        }}
+        [document.querySelector('output').dataset.value, document.querySelector('output').value]"""
+    )
+
+
+@pytest.mark.usefixtures("brief_survey")
+@pytest.mark.parametrize("task", ["classification", "survival"])
+def test_the_calculator_agrees_with_predict_on_a_phone(tab, tmp_path_factory, awkward_names, task):
+    rng, rows, folder = np.random.default_rng(0), 1500, tmp_path_factory.mktemp("run")
+    name, words = f"</script>{awkward_names[0]}", [awkward_names[3], "__proto__", "none"]
+    age, kind = rng.normal(60, 10, rows).round(), rng.integers(3, size=rows)
+    marker = np.exp(rng.normal(age / 20, 1))
+    hazard = np.exp(((age - 60) / 15) ** 2 + 0.5 * kind + 1.2 * np.log(marker) - 5)
+    times = rng.exponential([np.full(rows, 2), 1 / hazard, np.exp((60 - age) / 20)])
+    table = pd.DataFrame({"age": age, "marker": marker.round(3), name: np.array(words)[kind]})
+    table = table.mask(rng.random(table.shape) < [0, 0.2, 0.2])
+    data = {"site": "site", "label": "status", "task": task, "splines": ["age"]}
+    outcome = {"status": (times.argmin(axis=0) == 1) * 1}
+    if task == "survival":
+        data |= {"time": "years", "competing": [2], "horizon": 1}
+        outcome = {"status": times.argmin(axis=0), "years": times.min(axis=0)}
+    whole = table.assign(site=np.resize([*"abt"], rows), **outcome)
+    keys = {"data": data, "targets": ["t"], "method": "linear", "forecast": False}
+    fedmdmn.run(keys, folder, data=whole, engine="local")
+    sheet = json.loads((folder / "sheet.json").read_bytes())
+    assert sheet["variables"][1]["knee"] and len(sheet["equations"][0]["gaps"]) == 2
+    tab.call(
+        "Emulation.setDeviceMetricsOverride",
+        width=320,
+        height=640,
+        deviceScaleFactor=1,
+        mobile=True,
+    )
+    tab.open((folder / "calculator.html").as_uri())
+    risks = fedmdmn.predict(folder, table[:30])["risk" if task == "survival" else "p_1"]
+    for values, risk in zip(
+        table[:30].astype(object).fillna("").to_dict("records"), risks, strict=True
+    ):
+        assert float(enter(tab, values)[0]) == pytest.approx(risk, abs=1e-4)
+    for age in ("-3", "400", "sixty"):
+        value, said = enter(tab, {"age": age})
+        assert value is None and "age must be a number from" in said
+    assert tab.value("[document.documentElement.scrollWidth, document.images.length]") == [320, 0]
+    assert len(tab.seen("Network.requestWillBeSent")) == 1 and not tab.seen(
+        "Runtime.exceptionThrown"
+    )

@@ -20,6 +20,7 @@ from fedmdmn.data.tables.spec import TableSpec
 from fedmdmn.data.tables.words import words
 from fedmdmn.errors import UserError
 from fedmdmn.names import natural
+from fedmdmn.scenario.validation import ColumnPoints
 
 FILE = Remote(
     "stroke",
@@ -53,6 +54,7 @@ class StrokeSpec(PublicSpec, Coded):
     site: Literal["country", "hospital"] = "country"
     min_rows: int = Field(100, ge=1)
     """Smaller sites are left out."""
+    splines: ColumnPoints = Field(default_factory=dict)
     scaling: Scaling = "shared"
 
 
@@ -72,6 +74,7 @@ class StrokeReader(TableReader):
             time="TD" if survival else None,
             horizon=spec.horizon if survival else None,
             columns=BASELINE,
+            splines=spec.splines,
             scaling=spec.scaling,
             codebook=spec.codebook,
         )

@@ -1,6 +1,6 @@
 """Which row of a file is its header, and what it names."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from statistics import median_low
 
 from fedmdmn.data.reader import MAX_FEATURES
@@ -21,7 +21,10 @@ class Wanted:
         expected: Collection[str] = (),
         only: Collection[str] | None = None,
         skip: Collection[str] = (),
+        also: Callable[[str], bool] = lambda name: False,
     ) -> None:
+        """A column that `also` takes, by its name, is kept beside those of `only`."""
+        self._also = also
         self._expected, self._skip = set(map(fold, expected)), set(map(fold, skip))
         self._only = None if only is None else set(map(fold, only))
 
@@ -30,6 +33,8 @@ class Wanted:
         return len(self._expected.intersection(map(fold, row)))
 
     def keeps(self, name: str) -> bool:
+        if self._only is not None and self._also(name):
+            return True
         return fold(name) not in self._skip and (self._only is None or fold(name) in self._only)
 
     def positions(self, names: dict[int, str]) -> list[int]:

@@ -52,6 +52,16 @@ def named_as_identifier(name: str) -> bool:
     return name == UNNAMED or bool(_IDENTIFIER.search(_phrase(name)))
 
 
+def named_as_id(name: str) -> bool:
+    """As `named_as_identifier`, less a person's name or address: it may be copied to an output."""
+    return name != UNNAMED and bool(
+        re.search(
+            r"\b(id|mrn)$|^(pat|patient|u?subj|subject|participant) ?(id|no|nr|number)?$",
+            _phrase(name),
+        )
+    )
+
+
 def named_as_code(name: str) -> bool:
     """True for `zip`, `ICD9`, `ward code` and the like."""
     return bool(_CODE.search(_phrase(name)))

@@ -10,6 +10,7 @@ from fedmdmn.checks import Accepted, Finding, Stop, notices, refuse, stop
 from fedmdmn.data.long_tails import CLEAR_GAIN, bend_of
 from fedmdmn.data.outliers import CLIP, ENOUGH, SHARED, WELL_KNOWN
 from fedmdmn.data.reader import MAX_FEATURES, Inputs, Scaling
+from fedmdmn.data.splines import USUAL_KNOTS
 from fedmdmn.data.tables import column_checks
 from fedmdmn.data.tables.column_checks import Found, SiteColumns
 from fedmdmn.data.tables.columns import Kind
@@ -50,7 +51,7 @@ def agree(
         if (plan := planner.plan(layout.scaling)) and (key in left_out or planner.lacked(plan)):
             lacked.append(key)
         elif plan:
-            plans[key] = plan
+            plans[key] = _with_knots(plan, layout)
     told = notices(_without_a_shift_of_all(findings, plans))
     if any(isinstance(each, Stop) and not each.entry for each in told) or not plans:
         refuse(accepted.sort(told)[0])
@@ -76,6 +77,18 @@ def agree(
     return Inputs(modality="vector", shape=(width,), preprocessing=preprocessing), told
 
 
+def _with_knots(plan: ColumnPlan, layout: TableSpec) -> ColumnPlan:
+    asked = {fold(name): knots for name, knots in layout.splines.items()}.get(fold(plan.name))
+    if asked is None:
+        return plan
+    if plan.categories:
+        raise UserError(f'data.splines: "{plan.name}" holds categories. Name columns of numbers.')
+    (mean, scale), knots = plan.shared, np.unique(asked)
+    knots = ((np.arcsinh(knots / plan.knee) if plan.knee else knots) - mean) / scale
+    plan.knots = tuple(knots.tolist()) or USUAL_KNOTS
+    return plan
+
+
 def _without_a_shift_of_all(
     findings: list[Finding | Stop], plans: Mapping[str, ColumnPlan]
 ) -> list[Finding | Stop]:
@@ -98,7 +111,10 @@ def _check_names(sites: Mapping[str, TableSums], sources: Sequence[str], layout:
                 f"source needs. {suggestion(layout.label, headers[site].values(), 'Columns')}"
             )
     anywhere = {key: name for header in headers.values() for key, name in header.items()}
-    named = {key: getattr(layout, key) for key in ("columns", "drop", "categories", "codebook")}
+    named = {
+        key: getattr(layout, key)
+        for key in ("columns", "drop", "categories", "codebook", "splines")
+    }
     named["missing"] = layout.missing if isinstance(layout.missing, dict) else ()
     named["convert"] = [name for factors in layout.convert.values() for name in factors]
     for key, names in named.items():

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from fedmdmn.data.features import Dense, Sparse
 from fedmdmn.data.reader import Input, Inputs, Rows
+from fedmdmn.data.splines import curves
 from fedmdmn.data.tables.columns import Column, Kind, Style
 from fedmdmn.data.tables.numerals import factor
 from fedmdmn.data.tables.spellings import matched
@@ -39,6 +40,8 @@ class ColumnPlan(BaseModel):
     """Numbers that stand for no value."""
     knee: float | None = None
     """For a long tail: what is scaled is then `arcsinh(value / knee)`."""
+    knots: tuple[float, ...] = ()
+    """Of a spline, in units of the scale."""
     usual: Usual | None = None
     style: Style = Style()
     styles: dict[str, Style] = {}
@@ -48,7 +51,7 @@ class ColumnPlan(BaseModel):
 
     @property
     def width(self) -> int:
-        return len(self.categories) or 1
+        return len(self.categories) or max(len(self.knots) - 1, 1)
 
     def numbers(self, column: Column) -> Floats:
         """In the run's unit, and NaN where missing."""
@@ -89,7 +92,8 @@ def encode(site: str | None, rows: Rows, inputs: Inputs) -> Dense | Sparse:
                 yield at + slots.clip(0), slots >= 0
             else:
                 z = np.nan_to_num(plan.standardised(rows.x.columns[key], site))
-                yield at, z.clip(-plan.clip, plan.clip)
+                z = z.clip(-plan.clip, plan.clip)
+                yield from enumerate([z, *(curve(z) for curve in curves(plan.knots))], at)
             at += plan.width
 
     if width <= max(256, _DENSE * len(plans)):
@@ -97,11 +101,12 @@ def encode(site: str | None, rows: Rows, inputs: Inputs) -> Dense | Sparse:
         for at, values in entries():
             x[every, at] = values
         return Dense(x)
-    index = np.empty((len(rows), len(plans)), np.int32)
+    filled = sum(1 if plan.categories else plan.width for plan in plans.values())
+    index = np.empty((len(rows), filled), np.int32)
     data = np.empty(index.shape, np.float32)
     for i, (at, values) in enumerate(entries()):
         index[:, i], data[:, i] = at, values
-    starts = np.arange(len(rows) + 1) * len(plans)
+    starts = np.arange(len(rows) + 1) * filled
     return Sparse(sparse.csr_matrix((data.ravel(), index.ravel(), starts), (len(rows), width)))
 
 
@@ -124,6 +129,9 @@ def explain(inputs: Inputs, site: str | None) -> list[Input]:
         gaps = bool(plan.usual and plan.usual.gaps)
         categories = [Input(plan.name, word, gaps=gaps) for word in plan.categories]
         explained += categories or [
-            Input(plan.name, None, mean, scale, plan.clip, plan.knee, tuple(plan.missing), gaps)
+            Input(
+                plan.name, None, mean, scale, plan.clip, plan.knee, tuple(plan.missing), gaps, curve
+            )
+            for curve in (None, *curves(plan.knots))
         ]
     return explained

@@ -20,6 +20,7 @@ from fedmdmn.data.tables.header import UNNAMED, Wanted
 from fedmdmn.data.tables.identifiers import (
     follows_patients,
     identifies,
+    named_as_id,
     named_as_identifier,
     names_rows,
     repeats,
@@ -47,6 +48,8 @@ class TableReader(TabularReader):
     def _wanted(self, only: Collection[str] | None) -> Wanted:
         layout, roles = self.layout, self.layout.named()
         expected = [*roles, *layout.columns, *(only or ())]
+        if only:
+            return Wanted(expected, only, also=named_as_id)
         if only is None and layout.columns:
             only = expected
         return Wanted(expected, only, skip=set(map(fold, layout.drop)) - set(map(fold, roles)))
@@ -61,7 +64,10 @@ class TableReader(TabularReader):
             key: self._planned(sheet, parser, key, plan, site)[split.order]
             for key, plan in plans.plans_of(inputs).items()
         }
-        named = sheet.cells.get(inputs.preprocessing["id"])
+        spare = sheet.cells.keys() - columns.keys() - {fold(self.layout.site or "")}
+        ids_by_name = (key for key in sheet.cells if key in spare and named_as_id(sheet.names[key]))
+        keys = [inputs.preprocessing["id"], *ids_by_name]
+        named = next((sheet.cells[key] for key in keys if key in sheet.cells), None)
         whole = Table(sheet.places.file, columns, {}, None)
         ids = None if named is None else np.asarray(strings(named))
         return [whole[part] for part in split.parts.values()], ids

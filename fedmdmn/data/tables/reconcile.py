@@ -27,7 +27,7 @@ class Reconciled:
     def __init__(
         self, sites: Mapping[str, TableSums], sources: Sequence[str], accepted: Accepted
     ) -> None:
-        self.sites = {site: sums.model_copy(deep=True) for site, sums in sites.items()}
+        self.sites = {site: _own_copy(sums) for site, sums in sites.items()}
         self.findings: list[Finding | Stop] = []
         self.styles: dict[str, Json] = {}
         """By column, the fields of its plan that say how it is written."""
@@ -67,6 +67,12 @@ class Reconciled:
         shared = style.model_dump(exclude_defaults=True)
         kept = {"style": shared, "styles": own, "spellings": spellings}
         return {name: value for name, value in kept.items() if value}
+
+
+def _own_copy(sums: TableSums) -> TableSums:
+    """Only a change of unit reaches inside a column's fields."""
+    columns = {key: own.model_copy(deep=bool(own.style.unit)) for key, own in sums.columns.items()}
+    return sums.model_copy(update={"columns": columns})
 
 
 def _shared(values: Iterable[T | None]) -> T | None:

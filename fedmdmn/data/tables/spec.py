@@ -9,6 +9,7 @@ from fedmdmn.data.reader import DataSpec, Scaling
 from fedmdmn.names import fold
 from fedmdmn.scenario import Name, ScenarioPath
 from fedmdmn.scenario.schema import Names
+from fedmdmn.scenario.validation import ColumnPoints
 
 
 def _as_codes(raw: Any) -> Any:
@@ -85,6 +86,8 @@ class TableSpec(TabularSpec, Coded):
     columns: Names = ()
     drop: Names = ()
     categories: Names = ()
+    splines: ColumnPoints = Field(default_factory=dict)
+    """Columns whose effect may bend, each with any knots."""
     scaling: Scaling = "shared"
     convert: dict[Name, dict[Name, Annotated[float, Field(gt=0, allow_inf_nan=False)]]] = Field(
         default_factory=dict
@@ -96,6 +99,10 @@ class TableSpec(TabularSpec, Coded):
         for key in ("time", "event", "competing", "horizon"):
             if self.task != "survival" and getattr(self, key):
                 raise ValueError(f"{key} is for survival. Set data.task to survival, or remove it.")
+        if few := [name for name, knots in self.splines.items() if 0 < len(set(knots)) < 3]:
+            raise ValueError(
+                f'the spline of "{few[0]}" needs three knots or more. Give those, or none.'
+            )
         if both := {*map(fold, self.event or ["1"])} & {*map(fold, self.competing)}:
             raise ValueError(f'"{min(both)}" is both the event and competing. Change one.')
         if self.task == "survival" and fold(self.time or self.label) == fold(self.label):

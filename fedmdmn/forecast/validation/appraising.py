@@ -37,9 +37,9 @@ class Appraisal(Reply):
 
     n: PositiveInt | None = None
     events: NonNegativeInt | None = None
-    values: dict[str, float] = Field({})
-    scaled: dict[str, tuple[float, PositiveFloat]] = Field({})
-    undefined: dict[str, str] = Field({})
+    values: dict[str, float] = Field(default_factory=dict)
+    scaled: dict[str, tuple[float, PositiveFloat]] = Field(default_factory=dict)
+    undefined: dict[str, str] = Field(default_factory=dict)
 
     @classmethod
     def refused(cls, scores: Iterable[Score], why: str, n: int | None = None) -> "Appraisal":
@@ -48,8 +48,8 @@ class Appraisal(Reply):
 
 class SiteAppraisal(Reply):
     whole: Appraisal
-    calibration: list[Bin] = Field([], max_length=len(curves.THRESHOLDS) + 1)
-    subgroups: dict[str, dict[int, Appraisal]] = Field({})
+    calibration: list[Bin] = Field(default_factory=list, max_length=len(curves.THRESHOLDS) + 1)
+    subgroups: dict[str, dict[int, Appraisal]] = Field(default_factory=dict)
     """By folded column and then by the number of its level."""
 
 

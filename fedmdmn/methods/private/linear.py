@@ -9,7 +9,8 @@ from torch.nn import functional
 from fedmdmn.core.exchange import Payload, PerSite, Total, exchange
 from fedmdmn.core.method import Server
 from fedmdmn.core.plan import Plan
-from fedmdmn.methods.coefficients import coefficient_table
+from fedmdmn.data import open_reader
+from fedmdmn.methods.coefficients import coefficient_table, term_rows
 from fedmdmn.methods.linear import LinearOptions
 from fedmdmn.methods.private.census import Taken
 from fedmdmn.methods.private.cohort import Cohort
@@ -108,5 +109,8 @@ class PrivateLinear(Private):
     def tables(self, server: Server) -> dict[str, list[list[object]]]:
         """With no intervals, which would need a Hessian."""
         (coefficients, offsets), one = self._solution(), torch.ones(())
-        table = coefficient_table(self.plan, coefficients, None, one, one, offsets)
+        terms = term_rows(
+            open_reader(self.plan.scenario.data).explain(self.plan.inputs, None), True
+        )
+        table = coefficient_table(self.plan, terms, coefficients, None, one, one, offsets)
         return {"coefficients.csv": table}

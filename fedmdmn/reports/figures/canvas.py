@@ -1,5 +1,6 @@
 """Matplotlib, set up so that names stay text and the same results give the same bytes."""
 
+import csv
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,7 +15,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fedmdmn.reports.page import COLOURS, Picture
+from fedmdmn.files import as_text
+from fedmdmn.reports.page import COLOURS, Picture, Table
 from fedmdmn.reports.words import short
 
 GREY = "#8a939b"
@@ -58,6 +60,13 @@ class Canvas:
     pdf: bool = False
     files: dict[str, bytes] = field(default_factory=dict)
     """By name in the folder."""
+
+    def table(self, name: str, table: Table) -> Table:
+        """Save it as a CSV file too."""
+        buffer = StringIO()
+        csv.writer(buffer).writerows(map(as_text, row) for row in (table.columns, *table.rows))
+        self.files[f"tables/{name}.csv"] = buffer.getvalue().encode("utf-8-sig")
+        return table
 
     def picture(self, name: str, figure: Figure, caption: str) -> Picture:
         buffer, box = StringIO(), figure.get_tightbbox().padded(0.1)  # "tight" would draw it twice

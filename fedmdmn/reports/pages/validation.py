@@ -47,28 +47,35 @@ def _curves(validation: Validation, canvas: Canvas) -> Iterator[Block]:
 
 
 def validation_page(validation: Validation, run: Page, canvas: Canvas) -> Page:
-    """`run` is the page of the model that was fitted with no site left out."""
+    """`run` is the page of the model that was fitted to all the sources."""
     how = "An external validation of a given equation at"
     how = (
         f"Internal-external cross-validation of {validation.method} over"
         if validation.trained
         else how
     )
-    subgroups = [validated.subgroup_table(validation)] if validation.subgroups else []
+    subgroups = (
+        [canvas.table("subgroups", validated.subgroup_table(validation))]
+        if validation.subgroups
+        else []
+    )
     sections: dict[str, list[Block]] = {
-        "Scores over all sites": [validated.pooled_table(validation)],
-        "Site by site": [*_forests(validation, canvas), validated.site_table(validation)],
+        "Scores over all sites": [canvas.table("pooled", validated.pooled_table(validation))],
+        "Site by site": [
+            *_forests(validation, canvas),
+            canvas.table("sites", validated.site_table(validation)),
+        ],
         "Calibration and decisions": list(_curves(validation, canvas)),
         "Subgroups": [*subgroups],
+        "The model fitted to all the sources": [*run.findings],
     }
     warnings = [*run.warnings, *(each.message for each in validation.warnings)]
     return replace(
         run,
         title=f"How well does the model predict “{validation.outcome}”?",
         subtitle=f"{how} {counted(len(validation.sites), 'site')}. fedmdmn {validation.version}.",
+        outcome=None,
         findings=validated.findings(validation),
         warnings=list(dict.fromkeys(warnings)),
-        sections=sections
-        | {"The model fitted with no site left out": [*run.findings]}
-        | run.sections,
+        sections=sections | run.sections,
     )
