@@ -26,7 +26,7 @@ CASES = {  # targets, and the parts that are on for such data
 def main(case):
     targets, variants = CASES[case]
     with federation(resolved(case)) as sites:
-        for variant in variants:  # the whole method's scores are accuracy.py's
+        for variant in ["mdmn-plus", *variants]:
             scores = [score(sites, "mdmn-plus", t, "accuracy", VARIANTS[variant]) for t in targets]
             save("ablation", case, load("ablation").get(case, {}) | {variant: scores})
             print(case, variant, scores)

@@ -1,4 +1,4 @@
-"""`mdmn-plus` beside `fedavg` at targets whose rows are resampled to be unlike the sources'.
+"""Adapting methods beside `fedavg`, at targets whose rows are resampled.
 
     python benchmarks/lopsided.py [SET ...]
 
@@ -31,7 +31,13 @@ def few_rows(strata, seed, group=None):
 
 
 KINDS = {"skewed": site_data.lopsided_rows, "class missing": class_missing, "few rows": few_rows}
-NAMES = ["emg", "eeg", "pacs", "heart", "hospitals", "stroke", "gusto"]
+ROWS = {
+    "fedavg": ("fedavg", {}),
+    "mdmn-plus": ("mdmn-plus", {}),
+    "shot": ("shot", {}),
+    "shot, unguarded": ("shot", {"fall_back": False}),
+}
+NAMES = ["spoken_digits", "emg", "eeg", "pacs", "heart", "hospitals", "stroke", "gusto"]
 
 
 def main(name):
@@ -43,8 +49,8 @@ def main(name):
                 continue
             with patch.object(site_data, "lopsided_rows", rows):
                 scores = {
-                    method: score(sites, method, target, "accuracy", lopsided=True, seed=seed)
-                    for method in ("fedavg", "mdmn-plus")
+                    row: score(sites, method, target, "accuracy", options, lopsided=True, seed=seed)
+                    for row, (method, options) in ROWS.items()
                 }
             entry = {"target": target} | scores
             save("lopsided", name, load("lopsided").get(name, {}) | {kind: entry})

@@ -7,9 +7,9 @@ import re
 from pathlib import Path
 
 import numpy as np
-from ablation import CASES, VARIANTS
 from common import load
-from fits import RIVALS, SETS, subjects
+from fits import RIVALS, SETS
+from lopsided import ROWS as LOPSIDED_ROWS
 from shortcuts import CASES as SHORTCUT_CASES
 
 PAGES = [
@@ -20,12 +20,6 @@ METHODS = [
     *("linear", "fedavg", "mdmn", "mdmn-plus", "dann", "fact", "kd3a", "mdan", "dan", "adda"),
     *("sa", "tca", "itl", "fada"),
 ]
-FAILING = {
-    "reviews-short": ["music"],
-    "pacs": ["sketch", "cartoon"],
-    "stroke": ["SWED"],
-    "eeg": subjects(7, 12, 13, 14, 24, 31, 35),
-}
 
 
 def table(header, rows):
@@ -42,100 +36,45 @@ def cell(scores, targets=None):
 
 
 def methods():
+    rivals = {name: RIVALS[name] for name in ("emg", "heart")}
+
     def row(label, kind, method):
-        found = {name: load(f"{kind}-{name}").get(method, {}) for name in RIVALS}
-        whole = {name: found[name].keys() >= set(targets) for name, targets in RIVALS.items()}
-        return [label, *(cell(found[n], RIVALS[n]) if whole[n] else "" for n in RIVALS)]
+        found = {name: load(f"{kind}-{name}").get(method, {}) for name in rivals}
+        whole = {name: found[name].keys() >= set(targets) for name, targets in rivals.items()}
+        return [label, *(cell(found[n], rivals[n]) if whole[n] else "" for n in rivals)]
 
     rows = [row(f"`{method}`", "accuracy", method) for method in METHODS]
     rows += [row(f"pooled {method}", "outside", method) for method in load("outside-heart")]
-    return table(["Method", *(f"`{name}`" for name in RIVALS)], [r for r in rows if any(r[1:])])
-
-
-def failing():
-    rows = []
-    for name, targets in FAILING.items():
-        results = load(f"accuracy-{name}")
-        for target in (t for t in targets if t in results.get("mdmn-plus", {})):
-            scores = [100 * results[method][target][0] for method in ("fedavg", "mdmn-plus")]
-            data = f"`{name}`" + " (AUC)" * (SETS[name].score == "auc")
-            change = f"{scores[1] - scores[0]:+.1f}"
-            rows.append([data, f"`{target}`", *(f"{score:.1f}" for score in scores), change])
-    return table(["Data", "Target", "`fedavg`", "`mdmn-plus`", "Change"], rows)
-
-
-def tried():
-    rows = [
-        [*(f"`{part}`" for part in row.split("; ")), f"{100 * np.mean(scores):.1f}"]
-        for row, scores in load("tuning").items()
-    ]
-    return table(["Data", "Method", "Options", "Accuracy"], rows)
+    return table(["Method", *(f"`{name}`" for name in rivals)], [r for r in rows if any(r[1:])])
 
 
 def headline(group):
-    """The `group` of each set's targets, tuning or aside, on the seeds that `mdmn-plus` has."""
-    rows, ours = [], ("linear", "fedavg", "mdmn-plus")
+    """The `group` of each set's targets, tuning or aside, for the methods that have them all."""
+    rows, ours = [], ("linear", "fedavg", "mdmn", "mdmn-plus")
     for name, data in SETS.items():
-        results = load(f"accuracy-{name}")
-        targets = [t for t in getattr(data, group) if t in results.get("mdmn-plus", {})]
+        results, targets = load(f"accuracy-{name}"), getattr(data, group)
+        targets = [target for target in targets if target in results.get("fedavg", {})]
         if not targets:
             continue
-        seeds = min(len(results["mdmn-plus"][t]) for t in targets)
-        scores = {
-            method: {t: found[t][:seeds] for t in targets}
-            for method, found in results.items()
-            if found.keys() >= set(targets)
-        }
-        means = {m: np.mean(list(found.values()), axis=1) for m, found in scores.items()}
-        rivals = {m: own.mean() for m, own in means.items() if m not in (*ours, "mdmn-pooled")}
-        rival = max(rivals, key=rivals.get, default=None)
-        rows.append(
-            [
-                f"`{name}`" + " (AUC)" * (data.score == "auc"),
-                len(targets),
-                *(cell(scores.get(method)) for method in ours),
-                f"{100 * (means['mdmn-plus'] - means['fedavg']).min():+.1f}",
-                f"{cell(scores[rival])} `{rival}`" if rival else "",
-            ]
-        )
-    return table(["Data", "Targets", *(f"`{m}`" for m in ours), "Worst target", "Best other"], rows)
+        whole = {m: results[m] for m in ours if results.get(m, {}).keys() >= set(targets)}
+        changes = [
+            np.mean(whole[method][target]) - np.mean(whole["fedavg"][target])
+            for method in whole.keys() & {"mdmn", "mdmn-plus"}
+            for target in targets
+        ]
+        label = f"`{name}`" + " (AUC)" * (data.score == "auc")
+        cells = (cell(whole.get(method), targets) for method in ours)
+        rows.append([label, len(targets), *cells, f"{100 * min(changes):+.1f}" if changes else ""])
+    return table(["Data", "Targets", *(f"`{m}`" for m in ours), "Worst target"], rows)
 
 
 def lopsided():
-    results = load("lopsided")
-    kinds = list(dict.fromkeys(kind for cases in results.values() for kind in cases))
-
-    def pair(entry):
-        return f"{100 * entry['fedavg']:.1f}, {100 * entry['mdmn-plus']:.1f}" if entry else ""
-
-    def mean(kind):
-        entries = [cases[kind] for cases in results.values() if kind in cases]
-        return {m: np.mean([entry[m] for entry in entries]) for m in ("fedavg", "mdmn-plus")}
-
-    rows = [[f"`{name}`", *(pair(cases.get(k)) for k in kinds)] for name, cases in results.items()]
-    return table(
-        ["Data", *map(str.capitalize, kinds)], [*rows, ["Mean", *map(pair, map(mean, kinds))]]
-    )
-
-
-def many_targets():
     rows = [
-        [
-            case,
-            f"`{method}`",
-            f"{100 * np.mean(entry['scores']):.1f}",
-            f"{100 * np.min(np.subtract(entry['scores'], found['fedavg']['scores'])):+.1f}",
-            *(
-                f"{float(f'{entry[role][kind] / 1e6:.3g}'):,g}"
-                for role in ("source", "target")
-                for kind in ("up", "down", "work")
-            ),
-        ]
-        for case, found in load("many-targets").items()
-        for method, entry in found.items()
+        [f"`{name}`", kind, *(f"{100 * entry[row]:.1f}" for row in LOPSIDED_ROWS)]
+        for name, cases in load("lopsided").items()
+        for kind, entry in cases.items()
     ]
-    costs = [f"{role} {kind}" for role in ("Source", "Target") for kind in ("up", "down", "work")]
-    return table(["Data, source", "Method", "Accuracy", "Worst target", *costs], rows)
+    return table(["Data", "Target", *(f"`{row}`" for row in LOPSIDED_ROWS)], rows)
 
 
 def planted():
@@ -214,19 +153,6 @@ def graph():
         for key in runs[0]
     ]
     return table(["Measure", "Each seed"], rows)
-
-
-def ablation():
-    results = load("ablation")
-
-    def mean(case, variant):
-        scores = results.get(case, {}).get(variant)
-        if variant == "mdmn-plus" and case in results:
-            scores = [load(f"accuracy-{case}")[variant][target][0] for target in CASES[case][0]]
-        return f"{100 * np.mean(scores):.1f}" if scores else ""
-
-    rows = [[variant, *(mean(case, variant) for case in CASES)] for variant in VARIANTS]
-    return table(["", *(f"`{case}`" for case in CASES)], rows)
 
 
 def whole_run():
@@ -312,16 +238,12 @@ TABLES = {
     "aside": lambda: headline("aside"),
     "tuning": lambda: headline("tuning"),
     "lopsided": lopsided,
-    "many-targets": many_targets,
     "methods": methods,
-    "failing": failing,
-    "tried": tried,
     "planted": planted,
     "accusations": accusations,
     "identical": identical,
     "verdicts": verdicts,
     "graph": graph,
-    "ablation": ablation,
     "whole-run": whole_run,
     "speed": speed,
     "speed-cpu": speed_cpu,

@@ -224,4 +224,4 @@ def test_few_exchanges_keep_the_steps_in_all_whatever_the_rounds(tmp_path, round
     fedmdmn.run(keys, tmp_path, engine="local", report=False)
     made = yaml.safe_load((tmp_path / "scenario.yaml").read_text())
     assert made["rounds"] == (rounds or 10)
-    assert made["rounds"] * made["train"]["local_steps"] == 30 * 5
+    assert made["rounds"] * made["train"]["local_steps"] == 60 * 5
