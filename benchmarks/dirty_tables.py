@@ -176,7 +176,10 @@ class Bench:
             )
 
         visits = (
-            frame.groupby("site").head(250).assign(patient_id=lambda f: "P" + f.index.astype(str))
+            frame.sample(frac=1, random_state=0)
+            .groupby("site")
+            .head(250)
+            .assign(patient_id=lambda f: "P" + f.index.astype(str))
         )
         visits = visits.loc[visits.index.repeat(3)]
         self.judge(

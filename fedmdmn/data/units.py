@@ -104,10 +104,13 @@ def other_units(sites: Mapping[str, Size], sources: Sequence[str]) -> dict[str, 
     alike = distance <= max(3 * between, _LEAST / 2)
     usual, within = np.average(centre[alike], weights=count[alike]), np.median(spread[alike])
     noise = np.maximum(spread, within) * np.sqrt(1 / count + 1 / count[alike].sum())
-    reshaped = np.abs(np.log((spread + 1e-3) / (within + 1e-3))) > np.log(1.75) + 2 / np.sqrt(count)
+    stretch = np.abs(np.log((spread + 1e-3) / (within + 1e-3)))
+    reshaped = stretch > np.log(1.75) + 2 / np.sqrt(count)
     # Honest sites scatter with heavy tails, so the farthest of many lies farther (as in t with 3).
     honest = min(between * max(4, 2.5 * len(names) ** (1 / 3)), _VAST)
     apart = (distance >= _LEAST) & (distance >= np.hypot(honest, 4 * noise))
+    # A small factor must widen the values too, as older patients would not.
+    reshaped |= (distance < np.log(2)) & (stretch > distance / 2)
     apart &= ~reshaped | (distance >= _VAST)
     # Sites that run evenly from low to high leave no gap.
     apart &= np.abs(centre[:, None] - centre[~apart]).min(axis=1) >= distance / 2

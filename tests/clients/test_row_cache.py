@@ -30,7 +30,7 @@ def reads(monkeypatch):
 def test_a_comparison_shares_its_rows_between_runs_and_trains_the_same_models(tmp_path, reads):
     keys = KEYS | {"harm": [{"site": "h02", "kind": "unit-mix-up", "column": "age"}]}
     found = fedmdmn.compare(keys, tmp_path / "many", seeds=2, engine="local", report=False)
-    assert reads == {"h01": 2, "h02": 2, "h03": 2}  # once to name the runs, once for both of them
+    assert reads == {"h01": 3, "h02": 3, "h03": 3}  # to name the runs, to check, and for both runs
 
     fedmdmn.run(keys | {"seed": 1}, tmp_path / "one", engine="local", report=False)
     second = tmp_path / "many" / found["methods"]["fedavg"]["targets"]["h01"]["runs"][1]

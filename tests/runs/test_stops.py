@@ -301,6 +301,14 @@ def test_a_bad_row_is_blank_with_its_reason_and_the_rest_go_on(finished, tmp_pat
     assert "2 of 200 rows" in done.stderr
 
 
+def test_a_zero_is_impossible_only_if_the_run_had_none(finished, tmp_path):
+    run(spoilt("height", SEX.index == 0, 0, SEX), tmp_path / "run")
+    row = NEW[:1].assign(height=0)
+    assert fedmdmn.predict(tmp_path / "run", row).p_dead.notna().all()
+    with pytest.warns(UserWarning, match="1 of 1 rows have no prediction"):
+        assert fedmdmn.predict(finished, row).p_dead.isna().all()
+
+
 def test_any_few_honest_rows_are_predicted(finished):
     model, oldest = fedmdmn.load(finished), NEW.nlargest(8, "age")
     for rows in (oldest, NEW[:1].assign(age=np.nan), NEW[NEW.sex == 1]):

@@ -108,8 +108,8 @@ class _NewColumn:
                 above = np.log(np.abs(values)) - centre
             found |= (z > (_FAR if self.plan.knee else _WILD)) & (above > 5 * spread + usual.reach)
             if spread < 0.5:  # all its values are far from zero
-                below = (-above > max(np.log(7), 8 * spread)) | (values * self.plan.shared[0] < 0)
-                found |= (z > _FAR) & below & ~(usual.zeros & (values == 0))
+                tiny = (-above > max(np.log(7), 8 * spread)) & (not usual.zeros)
+                found |= (z > _FAR) & (tiny | (values * self.plan.shared[0] < 0))
         return np.asarray(found)
 
     def stops(self) -> Iterator[Stop]:

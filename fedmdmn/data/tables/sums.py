@@ -50,7 +50,7 @@ class ColumnSums(BaseModel):
     logs: Logs | None = None
     gain_from_logs: int = 0
     zeros: bool = False
-    """Whether enough patients to tell of have a 0."""
+    """Whether 0 is among its values, so that a new row may have it too."""
     natural: bool = False
     """Whether its values are whole numbers, and too few to tell of are negative."""
     written: str | None = None
@@ -157,7 +157,7 @@ def _add_numbers(
     sums.moments = moments(np.where(far, stand_in, values)[~named, None])
     if column.kind != "number":
         return
-    sums.zeros = patients.count(values == 0) >= patients.least
+    sums.zeros = bool((values == 0).any())
     sums.natural = whole and patients.count((values < 0) & ~coded) < patients.least
     if patients.count(~coded) >= 2 * patients.least:
         sums.logs = logs_of(values[~coded])

@@ -39,7 +39,7 @@ def test_heart_treats_zero_cholesterol_as_missing_and_transfers(shared_data):
 
 
 def test_parkinsons_has_a_site_a_subject_and_no_motor_score(shared_data):
-    _, rows, _, _ = prepare(["wild-values"], kind="parkinsons", path=shared_data)
+    _, rows, _, _ = prepare(["long-tail", "wild-values"], kind="parkinsons", path=shared_data)
     assert list(rows) == [str(subject) for subject in range(1, 43)]
     assert sum(map(len, rows.values())) == 5875
     assert rows["1"].labels.dtype == float
