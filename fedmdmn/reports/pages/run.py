@@ -17,11 +17,12 @@ from fedmdmn.reports.pages.forecast import forecast_blocks
 from fedmdmn.reports.pages.ledger import ledger
 from fedmdmn.reports.pages.relations import likeness, relations
 from fedmdmn.reports.pages.reliance import reliance
-from fedmdmn.reports.saved import harm_of, metrics_of, scenario_of
+from fedmdmn.reports.saved import harm_of, metrics_of, scenario_of, sheet_in
 from fedmdmn.reports.words import counted, joined, short
 from fedmdmn.results.run import (
     RunResult,
 )
+from fedmdmn.results.sheet import Sheet
 from fedmdmn.tasks import score_named, task_class
 from fedmdmn.tasks.task import task_in
 
@@ -41,7 +42,8 @@ def run_page(result: RunResult, canvas: Canvas) -> Page:
     if len(result.sources) > 1:
         findings.append(verdicts.hurting(result))
     return Page(
-        title=f"Does the model work at {joined(named, 3)}?",
+        title=f"Does the model work at {joined(named, 3)}?" if named else "How does the model do?",
+        outcome=result.outcome,
         subtitle=(
             f"One run of {result.method} on {counted(len(result.sources), 'source')} (sites "
             f"whose labels it learns from) for {counted(len(named), 'target')} (where "
@@ -53,14 +55,15 @@ def run_page(result: RunResult, canvas: Canvas) -> Page:
         warnings=[warning.message for warning in result.warnings],
         sections={
             "What to expect": list(forecast_blocks(result, canvas)),
-            "Columns that differ": list(outlook.shift_table(result)),
-            "Which sites are alike": relations(graph, canvas),
             "Scores at the targets": [
                 *_scores(result),
                 *calibration_plots(result, canvas),
                 *survival_curves(result, canvas),
                 *confusions(result, canvas),
             ],
+            "Using the model": list(_using(sheet_in(canvas.folder))),
+            "Columns that differ": list(outlook.shift_table(result)),
+            "Which sites are alike": relations(graph, canvas),
             "How the model was adapted": list(_adaptation(result)),
             "The sources": [*reliance(result, canvas), _sources(result)],
             "How training went": [
@@ -99,6 +102,17 @@ def _scores(result: RunResult) -> Iterator[Block]:
             f"The rows scored at {joined(seen)} were also open to the method during training"
             + ("" if result.reference else ", without their labels")
             + ". Scores on new rows may be lower."
+        )
+
+
+def _using(sheet: Sheet | None) -> Iterator[Block]:
+    yield "To predict new rows, and to recalibrate the model with a few of a site's labels:"
+    yield Command("fedmdmn predict RUN_DIR new.csv\nfedmdmn adapt RUN_DIR site.csv --out DIR")
+    if sheet:
+        yield "Beside this report, model-sheet.html describes the patients" + (
+            " and gives the whole equation, and calculator.html works it out for one patient."
+            if sheet.equations
+            else "."
         )
 
 
