@@ -53,7 +53,7 @@ class Candidate:
         own = dict(self.options)
         if self.method == "linear" and scenario.method == Auto.name:
             # Its rivals hold rows back. Its sums less theirs would be those of just these rows.
-            own["every_row"] = False
+            own.setdefault("every_row", False)
         if own:
             options[self.method] = own | options.get(self.method, {})
         return {"method": self.method, "data": scenario.data | self.data, "options": options}

@@ -80,7 +80,9 @@ def chosen(rehearser: Rehearser, method: str) -> Choice:
 def as_chosen(scenario: Scenario, begun: Scenario) -> Choice:
     """What `auto` chose for a run of `scenario` that other code began."""
     own, scaling = scenario.options.get(begun.method, {}), begun.data.get("scaling")
-    options = tuple(o for o in begun.options.get(begun.method, {}).items() if o[0] not in own)
+    method = method_class(begun.method)
+    then = validate(method.Options, begun.options.get(method.name, {}), f"options.{method.name}")
+    options = tuple(option for option in then if option[0] not in own)
     rescaled = None if scaling == scenario.data.get("scaling") else scaling
     why = "It was chosen when the run began, by another version of fedmdmn."
     return Choice(Candidate(begun.method, rescaled, options), why)

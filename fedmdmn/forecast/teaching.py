@@ -18,8 +18,8 @@ from fedmdmn.values import Floats
 FOLDS = 4
 REACHES = (0.5, 1.5, 4.5)
 """How far new weights may be expected to move an output. Cross-validation chooses."""
-CLEAR_GAIN = 3.0
-"""In log-likelihood: odds of 20 to 1, which chance seldom gives to weights that learnt nothing."""
+CLEAR_GAIN = 5.0
+"""In log-likelihood: odds of 150 to 1, since the best of several reaches is taken."""
 
 
 def _folds(sample: Sample) -> Iterator[tuple[Index, Index]]:

@@ -48,9 +48,8 @@ def as_begun(out: Path, scenario: Scenario) -> Scenario:
         return scenario
     released = "privacy" not in stored  # and so begun when mdmn was the default
     if released and stored.get("method") == "mdmn" and "method" not in scenario.model_fields_set:
-        options = {"mdmn": {}} | {
-            name: own for name, own in scenario.options.items() if name != "auto"
-        }
+        options = {name: own for name, own in scenario.options.items() if name != "auto"}
+        options.setdefault("mdmn", {})
         scenario = as_today(scenario.model_copy(update={"method": "mdmn", "options": options}))
     lacking = AS_IT_WAS.keys() - stored.keys() - scenario.model_fields_set
     then = validate(Scenario, dict(scenario) | {key: AS_IT_WAS[key] for key in lacking})

@@ -130,9 +130,9 @@ def _refuse_to_overspend(scenario: Scenario) -> None:
 def as_today(stored: Scenario) -> Scenario:
     """A stored scenario, with the keys of `data` and `options` that have been added since."""
     data = open_reader(stored.data).spec.model_dump(mode="json")
-    options = dict(stored.options)
+    chosen, options = method_class(stored.method), dict(stored.options)
+    options.setdefault(chosen.name, {})  # a method that auto chose may have had no block
     for name, block in options.items():
-        chosen = method_class(stored.method)
         if name == chosen.name or name in METHODS:
             method = chosen if name == chosen.name else method_class(name)
             checked = validate(method.Options, block, f"options.{name}")

@@ -112,3 +112,11 @@ def test_a_few_labels_with_no_event_do_not_forecast_that_there_are_none(finished
     ratio = forecast["observed_expected"]
     assert 0.1 < ratio["low"] < truth / predicted.p_1.mean() < ratio["high"]
     assert forecast["prevalence"]["low"] < truth < forecast["prevalence"]["high"]
+
+
+def test_labels_train_new_weights_only_where_the_site_is_really_otherwise(finished, tmp_path):
+    other = NEW.assign(height=NEW.age + 110, age=NEW.height - 110)  # so height raises the risk
+    entry, predicted = adapt(finished, with_labels(120, other), tmp_path / "other")
+    assert entry["trained"] == "last-layer"
+    assert np.corrcoef(predicted.p_1, other.height)[0, 1] > 0.6
+    assert adapt(finished, with_labels(120), tmp_path / "same")[0]["trained"] is None
