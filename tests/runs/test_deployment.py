@@ -86,7 +86,9 @@ def test_an_error_that_quotes_a_cell_stays_at_its_site(tmp_path, keys, nodes, ca
     for node in nodes:
         node["data"] = str(tmp_path / f"{node['site']}.csv")
         cell = "confidential" if node["site"] == "B" else "3"
-        (tmp_path / f"{node['site']}.csv").write_text("x,y\n" + "1,1\n2,2\n" * 5 + f"3,{cell}\n")
+        (tmp_path / f"{node['site']}.csv").write_text(
+            "x,y\n" + "1,1\n2,2\n" * 15 + f"3,{cell}\n" * 6
+        )
     keys["data"] = {"kind": "table", "label": "y", "task": "regression"}
     with pytest.raises(UserError, match='site "B": its data is refused') as refused:
         deploy(tmp_path, keys, nodes)
