@@ -66,6 +66,9 @@ def chosen(rehearser: Rehearser, method: str) -> Choice:
     if not plan.labels.classes:
         return _for_numbers(rehearser, plan, options)
     whole = Candidate(BLEND).given(site_views=options.rescale)
+    if plan.inputs.modality == "counts":
+        why = "On word counts a linear model is hard to beat."
+        return _or_network(rehearser, plan, [LINEAR], whole, why)
     if not sits_on_rows(plan.scenario, plan.inputs):
         return Choice(whole, "For such rows, the linear models read the network's features.")
     heads = whole.given(network=False, own_means=True)

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from clinics import clinics, keys_for
-from federations import outputs, run
+from federations import outputs, run, write_sites
 from speakers import accuracy, speakers
 
 import fedmdmn
@@ -96,3 +96,8 @@ def test_a_target_that_sits_out_still_gets_the_blend(tmp_path, sites):
     result = run(BRIEF, tmp_path, data={"a": sites["a"], "b": sites["b"], "t": (x[:3], None)})
     assert result["chosen"]["method"] == "blend"
     assert len(pd.read_csv(tmp_path / "predictions.csv")) == 3
+
+
+def test_word_counts_get_linear_unless_a_network_beats_it(tmp_path):
+    keys = BRIEF | {"data": write_sites(tmp_path / "sites", modality="counts")}
+    assert members(run(keys, tmp_path / "run")) == {"linear"}
