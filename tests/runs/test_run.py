@@ -55,7 +55,7 @@ def replies_of(keys, out, monkeypatch):
         for reply in (reply for call in replies for reply in call.values()):
             arrays = {key: tensor.nbytes for key, tensor in reply.tensors.items()}
             text = reply.text
-            assert len(text) < 2000
+            assert len(text) < 2500
             seen.append((arrays, leaves(json.loads(text))))
         return replies
 
@@ -73,6 +73,7 @@ def test_no_reply_grows_with_the_rows_unless_rows_are_allowed_out(tmp_path, monk
         data = write_sites(tmp_path / f"sites{count}", dict.fromkeys("abt", count))
         change(tmp_path / f"sites{count}/t.npz", x=lambda x: x + 0.5)  # so all columns are shifted
         keys = scenario(data, method=method, allow=needs, rounds=2)
+        keys["privacy"] = {"min_count": 1}  # the gate merges bins, and so shortens some replies
         keys["train"] = keys["train"] | {"validation": 0.5}
         keys["options"] = {"auto": {"candidates": ["linear"]}}
         seen.append(set(map(str, replies_of(keys, tmp_path / str(count), monkeypatch)[0])))
