@@ -132,7 +132,7 @@ class PrivateRun(Run):
         patients = dict(zip(plan.sites, plan.rows, strict=True))
         shares = (method.weights * method.patients).tolist()
         weights = {site: round(shares[plan.index[site]], 6) for site in plan.sources}
-        spent = {"epsilon": epsilon_of(allowance(plan), asked.privacy.delta)}
+        spent: Json = {"epsilon": epsilon_of(allowance(plan), asked.privacy.delta)}
         columns = listing(plan.inputs.preprocessing["needs"], 24)
         unknown = Bound(source_error=None, distance=None)
         result = RunResult(

@@ -62,7 +62,7 @@ class PrivateFedAvg(Private):
             x, y = x.to(device), y.to(device)
             parts, outputs = vmap(grad(loss, has_aux=True), (None, 0, 0))(values, x, y)
             each = torch.cat([part.flatten(1) for part in parts.values()], dim=1)
-            error = grad(misfit)(outputs, y, 1).norm(dim=1) / self._unit_error
+            error: Tensor = grad(misfit)(outputs, y, 1).norm(dim=1) / self._unit_error
             return functional.normalize(each, dim=1) * (LENGTH * error[:, None])
 
         return site.release("gradient", inbox, self.of_labelled(site, gradients))
