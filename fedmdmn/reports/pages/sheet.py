@@ -130,6 +130,7 @@ def _splines(result: RunResult, canvas: Canvas) -> Iterator[Picture]:
         axes.set(xlabel=short(key[0], 32), ylabel=what if ratio else "change in the prediction")
         if ratio:
             axes.set_yscale("log", base=2)
+            axes.set_ylim(min(axes.get_ylim()[0], 0.5), max(axes.get_ylim()[1], 2))
             axes.yaxis.set_major_formatter("{x:g}")
         of_class = f" on “{key[1]}”" * (key[1] not in ("", *result.classes[:2]))
         yield canvas.picture(
