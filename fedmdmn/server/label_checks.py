@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from difflib import SequenceMatcher
 
 import numpy as np
-from scipy.special import bdtr, expit, logit
+from scipy.special import expit, logit
 
 from fedmdmn.checks import Stop, as_yaml, stop
 from fedmdmn.data.outliers import ENOUGH
@@ -65,13 +65,12 @@ def label_stops(
             label=as_yaml(name),
             odd=listing(map(as_yaml, strange), 4),
         )
-    hidden = {site: (sources[site].least - 1) * (len(labels.shares) - 1) for site in rare}
-    for site in _of_one_class({s: own for s, own in counts.items() if s not in odd}, hidden):
-        (only,), almost = counts[site], "almost " * (site in rare)
+    for site in _of_one_class({s: own for s, own in counts.items() if s not in odd}):
+        (only,) = counts[site]
         what = {"censored": "no row has the event", "events": "every row has the event"}
         what["competing"] = "every row has a competing event"
         told = f'every label in "{name}" is "{only}"' if labels.classes else what[only]
-        yield stop("one-label", site, [site], what=almost + told, others=_others(counts, site))
+        yield stop("one-label", site, [site], what=told, others=_others(counts, site))
 
 
 def _quoted(classes: Mapping[str, int] | set[str]) -> str:
@@ -167,11 +166,8 @@ def _misspelt(word: str, other: str, third: bool) -> bool:
     return max(len(word), len(other)) - matched == 1 and (not changed or third or len(word) > 5)
 
 
-def _of_one_class(counts: Counts, hidden: Mapping[str, int]) -> Iterator[str]:
-    """The sources that lack all classes but one, where chance and their mix do not explain it.
-
-    `hidden` is the most rows of other classes that the gate may have withheld at a site.
-    """
+def _of_one_class(counts: Counts) -> Iterator[str]:
+    """The sources that lack all classes but one, where chance and their mix do not explain it."""
     mixed = [own for own in counts.values() if len(own) > 1]
     if 2 * len(mixed) < len(counts):  # as where each site is one patient, with one diagnosis
         return
@@ -185,6 +181,5 @@ def _of_one_class(counts: Counts, hidden: Mapping[str, int]) -> Iterator[str]:
         spread = max(_BETWEEN, odds.std(ddof=1) if len(odds) > 2 else 0)
         doubt = (spread**2 + (1 / (same + 0.5) + 1 / (sizes - same + 0.5)).mean()) / len(odds)
         shares = expit(odds.mean() + np.sqrt(spread**2 + doubt) * nodes)
-        chances = bdtr(hidden.get(site, 0), rows + hidden.get(site, 0), 1 - shares)
-        if weights @ chances / weights.sum() < _FALSE_ALARM / len(counts):
+        if weights @ shares**rows / weights.sum() < _FALSE_ALARM / len(counts):
             yield site

@@ -80,7 +80,6 @@ DIRT = {
     "categories:smokes": (spoilt("smokes", AT["t"], SEX.smokes.str[:3], SEX), {}),
     "one-label:b": (spoilt("died", AT["b"], "alive"), {}),
     "one-label:c": (spoilt("died", AT["c"], 0, AMOUNTS), REGRESSION),
-    "one-label:a": (spoilt("died", AT["a"] & (TABLE.index > 5), "alive"), {}),
     "target-labels:t": (spoilt("died", AT["t"] & DEAD, "deceased"), {}),
     "swapped-labels:a": (spoilt("died", AT["a"], np.where(DEAD, "alive", "dead")), {}),
     "odd-class:b": (spoilt("died", AT["b"] & DEAD & (U < 0.1), "daed"), {}),
