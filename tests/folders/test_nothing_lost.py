@@ -131,7 +131,7 @@ def test_nor_once_a_key_is_left_to_a_default_that_differs(tmp_path, keys):
 
 def test_one_changed_pixel_among_many_is_noticed(tmp_path, monkeypatch):
     monkeypatch.setattr("fedmdmn.clients.checksums._SAMPLED_VALUES", 1)
-    data = write_sites(tmp_path / "sites", {"a": 8, "t": 600}, "image")
+    data = write_sites(tmp_path / "sites", {"a": 20, "t": 600}, "image")
     keys = scenario(data, method="fedavg", preset="few-exchanges", model={"encoder": "mlp"})
     crash_after(1, keys, tmp_path / "out")
     second = np.arange(600 * 768).reshape(600, 16, 16, 3) == 768

@@ -109,7 +109,9 @@ def test_a_source_with_one_class_trains(tmp_path):
 
 def test_several_targets_are_each_scored_predicted_and_bounded(tmp_path):
     data = write_sites(tmp_path / "sites", {"a": 80, "b": 80, "t": 30, "t2": 20})
-    result = run(scenario(data, rounds=15, targets=["t", "t2"]), tmp_path / "run")
+    result = run(
+        scenario(data, rounds=15, targets=["t", "t2"], privacy={"min_count": 1}), tmp_path / "run"
+    )
     predicted = pd.read_csv(tmp_path / "run/predictions.csv")
     assert predicted["site"].value_counts().to_dict() == {"t": 30, "t2": 20}
     assert list(result["source_weights"]) == ["a", "b"]

@@ -93,6 +93,11 @@ DIRT = {
 }
 
 
+def test_a_source_with_too_few_events_to_tell_of_sits_out():
+    found = check(spoilt("died", AT["a"] & (TABLE.index > 5), "alive"))
+    assert ("a", "sits-out") in [(each["site"], each["kind"]) for each in found["warnings"]]
+
+
 @pytest.mark.parametrize("entry", DIRT)
 def test_dirt_stops_with_the_one_entry_that_lifts_the_stop(entry):
     assert stop(check, *DIRT[entry])[1] == [entry]

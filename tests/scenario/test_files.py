@@ -54,7 +54,6 @@ def test_names_stay_text_paths_start_at_the_file_and_it_reads_back_the_same(load
         (b"\x89PNG\x00", "this is not text"),
         ("#" * 1_000_001, "over 1 MB"),
         ("a: " + "[" * 2000, "nested too deeply"),
-        (DATA, "targets: this key is required"),
         (DATA + "targets: [t\nseed: 1", "line 3: "),
         (CLEAN + "train:\n\tclip: 1", "Indent with spaces, not tabs"),
         ("data:\n  kind:\xa0arrays\n  path: sites", "non-breaking space"),

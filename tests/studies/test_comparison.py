@@ -61,6 +61,7 @@ def test_a_site_with_no_events_stays_out_of_the_means(federation, compare, tmp_p
     scenario = federation({"a": 0, "b": 1, "c": 0})
     arrays = dict(np.load(tmp_path / "sites/c.npz"))
     np.savez(tmp_path / "sites/c.npz", x=arrays["x"], y=0 * arrays["y"])
+    scenario |= {"accept": ["one-label:c"]}
     found = compare(scenario, targets="all", report=True)
     means = [entry["mean"] for entry in found["methods"]["fedavg"]["targets"].values()]
     assert (found["score"], means[2]) == ("auc", None)

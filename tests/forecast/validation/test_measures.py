@@ -57,7 +57,7 @@ def test_the_slope_of_times_is_a_cox_models():
 def test_each_error_is_the_spread_of_its_score_over_new_patients(task):
     rng = np.random.default_rng(0)
     found = [drawn(task, rng).measures() for _ in range(70)]
-    for name in found[0]:
+    for name in (name for name, own in found[0].items() if not isinstance(own, str)):
         values, errors = np.array([(each[name].value, each[name].error) for each in found]).T
         assert errors.mean() == pytest.approx(values.std(), rel=0.25), name
 
