@@ -41,7 +41,9 @@ def missing_codes(values: Floats) -> Codes:
         return Codes([], [])
     ends = np.unique(np.r_[:3, -3:0] % len(distinct))
     spike = [int(counts.argmax())] if _is_spike(counts) else []
-    spike += [i for i in np.flatnonzero(np.isin(distinct, (88, 99))) if _is_pile(counts, i)]
+    spike += [
+        i for i in np.flatnonzero(np.isin(distinct, (88, 99))).tolist() if _is_pile(counts, i)
+    ]
     found = Codes([], [])
     for i in {*ends.tolist(), *spike}:
         sure = bool(_SURE_CODE.fullmatch(text := f"{distinct[i]:.15g}"))

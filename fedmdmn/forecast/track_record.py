@@ -1,6 +1,7 @@
 """What a run learnt of its sources, from which any site's forecast is made. It holds no rows."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -72,8 +73,9 @@ def rehearsal_entry(
             middle, reach = link.seen(scores[name], own), 1.645 * link.chance(rehearsal) ** 0.5
             ranges[name] = round(link.back(middle - reach), 6), round(link.back(middle + reach), 6)
     rounded = {name: round(value, 6) for name, value in scores.items()}
+    facts: dict[str, Any] = rehearsal.model_dump(exclude={"implied", "truth"}) | rounded
     return RehearsalScores(
-        **rehearsal.model_dump(exclude={"implied", "truth"}) | rounded,
+        **facts,
         implied={name: round(each.mean, 6) for name, each in rehearsal.implied.items()},
         ranges=ranges,
         in_forecast=in_forecast,

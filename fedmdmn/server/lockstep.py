@@ -36,15 +36,15 @@ class _Strand(greenlet):
         self.work = work
         self.ready: Callable[[], bool] = lambda: True
         self.outcome: object = None
-        self.error: BaseException | None = None
+        self.fault: BaseException | None = None
 
-    def run(self) -> None:  # type: ignore[override]
+    def run(self) -> None:
         try:
             self.outcome = self.work()
         except GreenletExit:
             raise
         except BaseException as error:  # `together` raises it where the strand was started
-            self.error = error
+            self.fault = error
 
 
 class Lockstep(Generic[Q, A]):
@@ -72,7 +72,7 @@ class Lockstep(Generic[Q, A]):
         strands = [_Strand(work) for work in works]
         self._strands += strands
         try:
-            self.wait_until(lambda: all(s.dead for s in strands) or any(s.error for s in strands))
+            self.wait_until(lambda: all(s.dead for s in strands) or any(s.fault for s in strands))
         finally:
             for strand in strands:
                 self._strands.remove(strand)
@@ -80,7 +80,7 @@ class Lockstep(Generic[Q, A]):
                     strand.parent = getcurrent()
                     with _keeping_torch_state():
                         strand.throw()
-        if error := next((strand.error for strand in strands if strand.error), None):
+        if error := next((strand.fault for strand in strands if strand.fault), None):
             raise error
         return [strand.outcome for strand in strands]  # type: ignore[misc]
 
@@ -118,6 +118,6 @@ class Lockstep(Generic[Q, A]):
             if not strand.dead and strand in self._strands and strand.ready():
                 moved, self.stalled, strand.parent = True, False, getcurrent()
                 strand.switch()
-                if strand.error:
+                if strand.fault:
                     break
         return moved

@@ -1,7 +1,7 @@
 """All that a site tells the server about its table, once the gate has blanked it."""
 
 from math import ceil
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, NonNegativeInt, PositiveInt
@@ -83,7 +83,7 @@ class TableSums(BaseModel):
 def table_sums(rows: Rows, listed: set[str], unread: list[str]) -> TableSums:
     """`listed` are the columns of `data.categories`."""
     table, everyone = rows.x, np.ones(len(rows), bool)
-    outcomes = () if rows.labels is None else rows.labels.reshape(len(rows), -1).T
+    outcomes: Any = () if rows.labels is None else rows.labels.reshape(len(rows), -1).T
     probes = [LabelProbe(outcome) for outcome in outcomes]
     outcome = None if rows.labels is None else LabelSample(rows.labels, rows.patients)
     return TableSums(
