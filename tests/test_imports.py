@@ -77,6 +77,7 @@ sys.modules.update(flwr=None, ray=None)  # importing either now fails
 import fedmdmn.cli
 assert "torch" not in sys.modules
 scenario = {"data": {"kind": "hospitals", "sites": 3, "rows": 60}, "targets": ["h01"], "rounds": 1}
+scenario |= {"method": "blend"}
 fedmdmn.run(scenario, sys.argv[1], engine="local", report=False)
 for package in map(importlib.import_module, ("fedmdmn.methods", "fedmdmn.models")):
     for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):

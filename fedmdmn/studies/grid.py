@@ -37,9 +37,13 @@ def source_error(result: RunResult, source: str) -> float | None:
 
 
 def _source_validation(result: RunResult, target: str) -> float:
+    """The leading score or, where the privacy gate withholds it at every source, less error."""
     lead = task_in(result).scores[0]
     scores = [own.value for e in result.sources.values() if (own := e.measure(lead.name))]
-    return lead.sign * fmean(scores) if scores else float("nan")
+    if scores:
+        return lead.sign * fmean(scores)
+    errors = [e for source in result.sources if (e := source_error(result, source)) is not None]
+    return -fmean(errors) if errors else float("nan")
 
 
 def _target_confidence(result: RunResult, target: str) -> float:

@@ -21,5 +21,5 @@ def task_class(name: str) -> "type[Task]":
 
 
 def score_named(name: str) -> "Score":
-    """Any task's score, by the name that it has in a result."""
-    return {score.name: score for task in TASKS for score in task_class(task).SCORES}[name]
+    """Any task's score, by the name that it has in a result. Of two, the earlier task's."""
+    return {s.name: s for task in reversed(TASKS) for s in task_class(task).SCORES}[name]

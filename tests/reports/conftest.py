@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import fedmdmn
+from fedmdmn.results.sheet import SHEET
 
 AWKWARD = [
     "<script>document.title='x'</script>",
@@ -47,7 +48,7 @@ def awkward(trained, tmp_path_factory):
 def copied(trained, tmp_path):
     """A copy of the run's saved results, to change."""
     (folder := tmp_path / "run").mkdir()
-    for file in ("result.json", "metrics.jsonl", "scenario.yaml"):
+    for file in ("result.json", "metrics.jsonl", "scenario.yaml", SHEET):
         shutil.copy(trained / file, folder)
     return folder
 

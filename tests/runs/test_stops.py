@@ -73,7 +73,7 @@ DIRT = {
     "label-leak:icu": (TABLE.assign(icu=(DEAD & ~AT["t"] & (U < 0.5)) * TABLE.weight), {}),
     "other-units:days": (
         TABLE.assign(died=DEAD.astype(int), days=np.where(AT["b"], 24, 1) * (1 + 700 * U).round()),
-        {"task": "survival", "time": "days"},
+        {"task": "survival", "time": "days", "horizon": 365},
     ),
     "code-class:died": (TABLE.assign(died=np.where(U < 0.05, 9, DEAD)), {}),
     "categories:sex": (spoilt("sex", AT["t"], SEX.sex + 1, SEX), {}),

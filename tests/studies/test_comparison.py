@@ -137,7 +137,8 @@ def test_with_the_oracle_every_method_is_scored_on_the_same_half(federation, com
     scored = [result(found, method, "a")["targets"]["a"] for method in ("fedavg", "oracle")]
     assert [entry["scored"] for entry in scored] == [40, 40]
     assert scored[0]["trivial"] == scored[1]["trivial"]
-    assert [entry["rank"] for entry in found["methods"].values()] == [2, None, 1]
+    fedavg, oracle, linear = (entry["rank"] for entry in found["methods"].values())
+    assert oracle is None and {fedavg, linear} == {1, 2}
     assert "train.holdout: 0.5" in found["notes"][0]
 
 

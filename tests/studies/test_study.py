@@ -107,10 +107,10 @@ def test_a_guarded_scenario_is_measured_without_the_guard_unless_asked(federatio
     assert study(scenario, method="mdmn-plus")["method"] == "mdmn-plus"
 
 
-def test_leaving_a_source_out_keeps_the_number_of_rounds(federation, study, additive):
+def test_leaving_a_source_out_keeps_the_schedule(federation, study, additive):
     study(federation(SITES, rounds=None), seeds=1)
-    assert len({run.rounds for run in additive.runs} - {None}) == 1
-    assert None not in {run.rounds for run in additive.runs}
+    [(rounds, steps)] = {(run.train.fewest_rounds, run.train.local_steps) for run in additive.runs}
+    assert rounds and steps
 
 
 def test_a_dose_curve_needs_a_planted_harm(federation, study):
@@ -237,7 +237,7 @@ def test_a_target_with_no_events_gets_no_auc_and_no_verdict_on_it(federation, st
 def test_a_source_with_no_events_trains_nothing_alone_and_fails_nothing(
     federation, study, made, tmp_path
 ):
-    scenario = federation({"t": 0, "a": 0, "none": 1})
+    scenario = federation({"t": 0, "a": 0, "none": 1}, accept=["one-label:none"])
     change(tmp_path / "sites/none.npz", y=np.zeros_like)
     keys = {"seeds": 1, "shapley": 3, "transfer": True, "nearest": True}
     found = study(scenario, report=True, **keys)

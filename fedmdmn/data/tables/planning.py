@@ -141,7 +141,8 @@ def _about_sites(
         if layout.site and sums.rows < SHARED:
             yield Finding("small-site", site, sums.first, site)
     times = {s: Size(sites[s].rows, t.mean, t.spread) for s in sources if (t := sites[s].times)}
-    if odd := other_outcomes(times):
+    # Times are compared only within a site, unless a horizon pools them.
+    if layout.horizon and (odd := other_outcomes(times)):
         yield units_stop(str(layout.time), odd, [site for site in times if site not in odd])
     swaps = swapped({site: sites[site].trends for site in sources})
     honest = [site for site in sources if site not in {swap.site for swap in swaps}]
