@@ -16,14 +16,7 @@ from pathlib import Path
 import psutil
 from common import save
 
-RUNS = (
-    "stroke",
-    "stroke --engine local",
-    "stroke --engine local --set forecast=false",
-    "stroke --engine local --set method=auto",
-    "stroke --set method=auto",
-    "digits",
-)
+RUNS = ("stroke", "stroke --engine local", "stroke --set method=auto", "digits")
 
 
 def measured_run(words, out):
