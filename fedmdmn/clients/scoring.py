@@ -1,12 +1,15 @@
 """Score a model at a site. Only totals leave; a target writes its own predictions."""
 
+from collections.abc import Collection
 from math import isqrt
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 from fedmdmn import predictions
+from fedmdmn.checks import Accepted
 from fedmdmn.clients.jackknife import changes
 from fedmdmn.clients.node import Node
 from fedmdmn.clients.site_data import Answers, features_of
@@ -15,11 +18,12 @@ from fedmdmn.core.exchange import TOTAL_LOSS, Inbox, Payload, exchange, record
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.site import Site, Source
 from fedmdmn.data.features import Features, Index
-from fedmdmn.data.reader import Rows
-from fedmdmn.errors import RunError
+from fedmdmn.data.reader import Reader, Rows
+from fedmdmn.errors import Notice, RunError
 from fedmdmn.models.predictor import PREDICTORS, Model, Predictor
 from fedmdmn.privacy.counts import WITHHELD, Patients
 from fedmdmn.privacy.tables import rounded
+from fedmdmn.privacy.warnings import tell
 from fedmdmn.protocol.replies import Jackknife, Reply, Scores, Validation
 from fedmdmn.seeds import seed_of
 from fedmdmn.tasks import intervals
@@ -52,10 +56,30 @@ def _at_target(site: Site, predictor: Predictor, answers: Answers) -> torch.Tens
 
 
 def _write(
-    file: Path, site: str, rows: Rows, predictor: Predictor, task: Task, features: Features
+    file: Path,
+    site: str,
+    rows: Rows,
+    predictor: Predictor,
+    task: Task,
+    features: Features,
+    blank: Collection[int] = (),
 ) -> None:
     predicted = predictions.Predicted.by(predictor, task, features, np.arange(len(rows)))
-    predictions.write_csv(file, predictions.lines(site, rows.ids, predicted, task))
+    lines = enumerate(predictions.lines(site, rows.ids, predicted, task))
+    predictions.write_csv(
+        file,
+        ([*line[:2], *[""] * (len(line) - 2)] if row in blank else line for row, line in lines),
+    )
+
+
+def _unfit(site: str, reader: Reader[Any], rows: Rows, plan: Plan) -> Collection[int]:
+    """The rows that `predict` would refuse. No sums of a site that sat out were ever checked."""
+    accepted = Accepted(plan.scenario.accept)
+    review = reader.review(site, rows, plan.inputs, accepted)
+    stops = accepted.sort(review.notices)[0]
+    for why in (*(each.message for each in stops), *review.faults.values()):
+        tell(site, Notice(site, "blank-rows", f"No prediction is made. {why}"))
+    return range(len(rows)) if stops else review.faults
 
 
 def outputs_of(site: Site, predictor: Predictor, index: np.ndarray) -> torch.Tensor:
@@ -122,7 +146,15 @@ def at_home(node: Node, inbox: Inbox, plan: str) -> Reply:
     if node.name in agreed.scenario.targets:
         features = features_of(reader, agreed, node.name, rows, network)
         predictor = PREDICTORS[inbox.predictor](network, inbox)
-        _write(file, node.name, rows, predictor, task, features)
+        _write(
+            file,
+            node.name,
+            rows,
+            predictor,
+            task,
+            features,
+            _unfit(node.name, reader, rows, agreed),
+        )
     node.keep(agreed, Model(inbox.predictor, inbox), file)
     return Reply()
 

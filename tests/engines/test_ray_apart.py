@@ -54,6 +54,6 @@ def test_auto_needs_no_shared_file_and_whatever_a_site_lacks_is_named(tmp_path, 
     model = "model.safetensors"
     assert (here / "joined" / model).read_bytes() == (tmp_path / "local" / model).read_bytes()
     assert "predictions-elsewhere" in [warning["kind"] for warning in result["warnings"]]
-    (kept,) = there.glob("joined/.sites/*")
+    (kept,) = there.glob("joined/.sites/*.csv")
     lines = (tmp_path / "local/predictions.csv").read_text().splitlines()
     assert kept.read_text().splitlines() == lines[1:]

@@ -120,6 +120,18 @@ def test_small_sites_sit_out_and_a_small_target_gets_its_predictions(tmp_path, m
     assert np.allclose(pd.read_csv(tmp_path / "run/predictions.csv").p_ill, again, atol=1e-5)
 
 
+def test_a_small_targets_row_in_another_unit_gets_no_prediction(tmp_path, caplog):
+    table = visits({"a": 60, "b": 50, "t": 3})
+    table.loc[table.index[table.site == "t"][0], "age"] *= 365
+    run(keys_for(table, tmp_path), tmp_path / "run")
+    assert pd.read_csv(tmp_path / "run/predictions.csv").p_ill.isna().tolist() == [
+        True,
+        False,
+        False,
+    ]
+    assert 'in column "age" is far outside' in caplog.text
+
+
 def test_a_source_whose_few_events_are_blanked_does_not_teach_that_there_are_none(tmp_path):
     table = visits(SIZES | {"c": 200})
     table.loc[table.site == "c", "outcome"] = ["ill"] * 3 + ["well"] * 197
