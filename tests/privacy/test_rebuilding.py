@@ -14,6 +14,7 @@ from rebuilding import COLUMNS
 from scipy.special import expit
 
 from fedmdmn.methods import METHODS, method_class
+from fedmdmn.training.likelihood import GRAIN
 
 pytestmark = pytest.mark.usefixtures("brief_survey")
 SIZES = range(1, 6)
@@ -81,12 +82,17 @@ def test_patients_are_rebuilt_with_the_gate_off(tmp_path, monkeypatch, method):
     [
         ("fedavg", "fedmdmn.core.lone_units.exposed", lambda network: None, "alone10"),
         ("linear", "fedmdmn.training.likelihood.FEWEST_A_TERM", 0, "alone10"),
-        pytest.param(
-            *("linear", "fedmdmn.training.likelihood.SMALL_GROUP", 0, "rare5"),
-            marks=pytest.mark.slow,
-        ),
     ],
 )
 def test_blanking_alone_would_not_do(tmp_path, monkeypatch, method, part, off, group):
     monkeypatch.setattr(part, off)
-    assert group in rebuilt(tmp_path, monkeypatch, method, {}, forecast=group == "rare5")
+    assert group in rebuilt(tmp_path, monkeypatch, method, {}, forecast=False)
+
+
+def test_gradients_are_rounded_where_a_few_patients_share_a_category(tmp_path, monkeypatch):
+    table, heard = patients(), listen(monkeypatch)
+    table.to_csv(tmp_path / "all.csv", index=False)
+    data = {"kind": "table", "path": str(tmp_path / "all.csv"), "site": "site", "label": "ill"}
+    run({"data": data, "targets": ["t"], "method": "linear", "forecast": False}, tmp_path / "run")
+    sent = [each.reply for each in heard if each.site == "big" and "own_gradient" in each.reply]
+    assert len(sent) > 2 and not any((reply["gradient"] % GRAIN).any() for reply in sent)
