@@ -12,8 +12,8 @@ from fedmdmn.errors import UserError
 from fedmdmn.forecast import asking
 from fedmdmn.forecast.auto import BLEND, Auto, AutoOptions, Candidate
 from fedmdmn.forecast.contest import Contest
-from fedmdmn.forecast.rehearsals import UNADAPTED, Fold, Rehearsal, Rehearser
-from fedmdmn.methods import method_class
+from fedmdmn.forecast.rehearsals import Fold, Rehearsal, Rehearser
+from fedmdmn.methods import UNADAPTED, method_class
 from fedmdmn.methods.blend import APART, Blended, sits_on_rows
 from fedmdmn.methods.linear import Linear
 from fedmdmn.models.blend.module import members

@@ -16,7 +16,7 @@ from fedmdmn.forecast.asking import expectations, spread_of
 from fedmdmn.forecast.auto import Candidate
 from fedmdmn.forecast.implied import Implied
 from fedmdmn.forecast.replies import Expectation, Truth
-from fedmdmn.methods import method_class
+from fedmdmn.methods import UNADAPTED, method_class
 from fedmdmn.methods.blend import Blended, BlendOptions
 from fedmdmn.models.predictor import Model
 from fedmdmn.privacy.masks import FEWEST, blocks
@@ -32,7 +32,6 @@ TOGETHER, TOGETHER_IF_ADAPTING = 8, 4
 """The most that pose in one fit. A method that adapts serves each target worse, the more it has."""
 SELF_TRAINED = 6
 """The rehearsals of a method that fits itself to its targets, if one poses at a time."""
-UNADAPTED = "fedavg"
 
 
 class Rehearsal(BaseModel):

@@ -41,6 +41,8 @@ PRIVATE = {
 """What stands for a method under `privacy.epsilon`."""
 _UNTRAINED = {"equation": "fedmdmn.methods.equation:Equation"}
 """What a scenario may name as its method, though it is no way to train."""
+UNADAPTED = "fedavg"
+"""The method that trains the same network with no target."""
 
 
 def method_class(name: str, key: str = "method") -> type[Traits]:

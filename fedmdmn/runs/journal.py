@@ -11,7 +11,8 @@ from fedmdmn.errors import UserError
 from fedmdmn.files import write_atomically
 from fedmdmn.folders import Folder
 from fedmdmn.forecast.auto import Auto
-from fedmdmn.forecast.rehearsals import UNADAPTED, Memory, R, Rehearsed
+from fedmdmn.forecast.rehearsals import Memory, R, Rehearsed
+from fedmdmn.methods import UNADAPTED
 from fedmdmn.runs import checkpoint
 from fedmdmn.runs.resolve import as_today
 from fedmdmn.scenario.files import differences

@@ -4,13 +4,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from fedmdmn.errors import NothingToLearn, Notice, listing
-from fedmdmn.methods import method_class
+from fedmdmn.methods import UNADAPTED, method_class
 from fedmdmn.privacy.warnings import worded
 from fedmdmn.protocol.replies import Description
 from fedmdmn.scenario import Scenario
 from fedmdmn.server.enrol import Enrolment, Refuse, enrol
-
-_UNADAPTED = "fedavg"
 
 
 def enrol_those_present(
@@ -39,11 +37,11 @@ def enrol_those_present(
     method = method_class(scenario.method)
     if present.keys().isdisjoint(scenario.targets) and method.adapts and method.needs_a_target:
         method.require(scenario.data.get("task", "classification"))
-        message = f"{method.name} has no target to adapt to, so {_UNADAPTED} is trained instead."
+        message = f"{method.name} has no target to adapt to, so {UNADAPTED} is trained instead."
         notices.append(Notice(None, "sits-out", message))
         scenario, method = (
-            scenario.model_copy(update={"method": _UNADAPTED}),
-            method_class(_UNADAPTED),
+            scenario.model_copy(update={"method": UNADAPTED}),
+            method_class(UNADAPTED),
         )
     found = enrol(refuse, method, scenario, present, lopsided, left_out)
     gated = any(own.least > 1 for own in present.values())

@@ -111,12 +111,15 @@ def calibration_bins(
     found, bins = [], merged(bins, event, patients)
     for inside in (bins == number for number in range(bins.max() + 1)):
         observed = share(event, group, inside)
-        found.append(
-            {
-                "rows": int(inside.sum()),
-                "expected": round(float(risk[inside].mean()), 4),
-                "observed": round(observed.value, 4),
-                "interval": [round(end, 4) for end in observed.interval or ()],
-            }
-        )
+        found.append(bin_entry(risk[inside], observed))
     return found
+
+
+def bin_entry(risk: Floats, observed: Estimate) -> Json:
+    """One bin of a calibration plot, from its rows' risks and what was observed among them."""
+    return {
+        "rows": len(risk),
+        "expected": round(float(risk.mean()), 4),
+        "observed": round(observed.value, 4),
+        "interval": [round(end, 4) for end in observed.interval or ()],
+    }

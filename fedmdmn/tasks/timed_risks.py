@@ -9,7 +9,7 @@ from fedmdmn.privacy.counts import Patients
 from fedmdmn.privacy.tables import merged
 from fedmdmn.tasks.incidence import outcomes_by, struck_by
 from fedmdmn.tasks.intervals import Estimate, share_of_estimates
-from fedmdmn.tasks.risks import MOST_BINS, bins_of
+from fedmdmn.tasks.risks import MOST_BINS, bin_entry, bins_of
 from fedmdmn.values import Floats, Ints, Json
 
 NAMES = ("brier", "observed_expected")
@@ -47,12 +47,5 @@ def calibration(
             observed = share_of_estimates(
                 outcomes, np.unique(group[inside], return_inverse=True)[1]
             )
-            found.append(
-                {
-                    "rows": int(inside.sum()),
-                    "expected": round(float(risk[inside].mean()), 4),
-                    "observed": round(observed.value, 4),
-                    "interval": [round(end, 4) for end in observed.interval or ()],
-                }
-            )
+            found.append(bin_entry(risk[inside], observed))
     return found
