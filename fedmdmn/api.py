@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fedmdmn.engines import DEFAULT_ENGINE
 from fedmdmn.errors import UserError, suggestion
 from fedmdmn.files import new_file, write_atomically
 from fedmdmn.memory import reusing_freed_memory
@@ -49,7 +50,7 @@ def run(
     *,
     data: Data = None,
     overrides: Overrides = None,
-    engine: str = "ray",
+    engine: str = DEFAULT_ENGINE,
     resume: bool = False,
     progress: bool = False,
     report: bool = True,
@@ -92,7 +93,7 @@ def validate(
     *,
     data: Data = None,
     overrides: Overrides = None,
-    engine: str = "ray",
+    engine: str = DEFAULT_ENGINE,
     resume: bool = False,
     progress: bool = False,
     report: bool = True,
@@ -200,7 +201,7 @@ def compare(
     vary: Mapping[str, Sequence[Any]] | None = None,
     select: str = "source-validation",
     overrides: Overrides = None,
-    engine: str = "ray",
+    engine: str = DEFAULT_ENGINE,
     progress: bool = False,
     report: bool = True,
 ) -> dict[str, Any]:
@@ -245,7 +246,7 @@ def study(
     dose_methods: Sequence[str] | None = None,
     nearest: bool = False,
     overrides: Overrides = None,
-    engine: str = "ray",
+    engine: str = DEFAULT_ENGINE,
     progress: bool = False,
     report: bool = True,
 ) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 import ast
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import fedmdmn
@@ -70,7 +71,7 @@ assert found["sites"]["a"]["classes"] == {{"0": 100, "1": 100}} and 0 < len(open
     assert done.returncode == 0, done.stderr
 
 
-def test_the_command_starts_without_torch_and_a_local_run_needs_no_flower_or_ray(tmp_path):
+def test_the_command_starts_without_torch_and_a_run_needs_no_flower_and_a_site_no_ray(tmp_path):
     code = """
 import importlib, pkgutil, sys
 sys.modules.update(flwr=None, ray=None)  # importing either now fails
@@ -78,11 +79,28 @@ import fedmdmn.cli
 assert "torch" not in sys.modules
 scenario = {"data": {"kind": "hospitals", "sites": 3, "rows": 60}, "targets": ["h01"], "rounds": 1}
 scenario |= {"method": "blend"}
-fedmdmn.run(scenario, sys.argv[1], engine="local", report=False)
+fedmdmn.run(scenario, sys.argv[1], report=False)
 for package in map(importlib.import_module, ("fedmdmn.methods", "fedmdmn.models")):
     for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+        importlib.import_module(module.name)
+try:
+    fedmdmn.run(scenario, sys.argv[1], engine="ray")
+except fedmdmn.UserError as error:
+    print(error)
+del sys.modules["flwr"]  # a site has Flower, and no Ray
+for module in pkgutil.walk_packages(fedmdmn.__path__, "fedmdmn."):
+    if not module.name.startswith(("fedmdmn.engines.ray", "fedmdmn.__main__")):
         print(importlib.import_module(module.name).__name__)
 """
     done = subprocess.run([sys.executable, "-c", code, tmp_path], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert {"fedmdmn.methods.mdmn", "fedmdmn.models.encoders.cnn"} <= set(done.stdout.split())
+    assert "Ray is not installed here. Use --engine local" in done.stdout
+    assert {"fedmdmn.methods.mdmn", "fedmdmn.clients.node"} <= set(done.stdout.split())
+
+
+def test_a_site_installs_all_that_the_package_needs_but_ray():
+    root = Path(__file__).parents[1]
+    needed = tomllib.loads((root / "pyproject.toml").read_text())["project"]["dependencies"]
+    lines = (root / "requirements-site.txt").read_text().splitlines()
+    listed = [line for line in lines if not line.startswith("#")]
+    assert listed == [each.replace("flwr[simulation]", "flwr") for each in needed]

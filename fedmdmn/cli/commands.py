@@ -5,12 +5,14 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from fedmdmn import api
+from fedmdmn.engines import DEFAULT_ENGINE
 from fedmdmn.errors import RunError, UserError
 from fedmdmn.files import new_file
 from fedmdmn.memory import keep_freed_memory
@@ -94,7 +96,7 @@ def run(
     scenario: Scenario,
     out: Out = None,
     pairs: Set = None,
-    engine: Engine = "ray",
+    engine: Engine = DEFAULT_ENGINE,
     resume: Resume = False,
 ) -> None:
     """Train on a scenario's sites, and score its targets. With no targets, validate."""
@@ -112,7 +114,7 @@ def validate(
     scenario: Scenario,
     out: Out = None,
     pairs: Set = None,
-    engine: Engine = "ray",
+    engine: Engine = DEFAULT_ENGINE,
     resume: Resume = False,
 ) -> None:
     """Leave out each site in turn, and pool the scores."""
@@ -219,7 +221,7 @@ def compare(
     ] = "source-validation",
     out: Out = None,
     pairs: Set = None,
-    engine: Engine = "ray",
+    engine: Engine = DEFAULT_ENGINE,
 ) -> None:
     """Set methods side by side, over seeds and targets."""
     from fedmdmn.cli.batch import shown
@@ -270,7 +272,7 @@ def study(
     ] = False,
     out: Out = None,
     pairs: Set = None,
-    engine: Engine = "ray",
+    engine: Engine = DEFAULT_ENGINE,
 ) -> None:
     """Find which source helps a target, and which hurts."""
     from fedmdmn.cli.batch import shown
@@ -305,6 +307,9 @@ def init(name: Annotated[str, typer.Argument(help="A bundled scenario, such as d
 def main() -> None:
     """Exit 2 on a mistake of the user's, and 1 on a failed run."""
     keep_freed_memory()
+    if isinstance(sys.stdout, TextIOWrapper) and not sys.stdout.isatty():
+        # Windows would write to a file or a pipe in its code page, which lacks most letters.
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     try:
         app()
     except (UserError, RunError, OSError) as error:

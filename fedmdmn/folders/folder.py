@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -133,7 +133,9 @@ class Folder:
                 f"{again}."
             ) from error
         finally:
-            (self.path / LOCK).unlink(missing_ok=True)
-            lock.release()
-            if new and not any(self.path.iterdir()):
-                self.path.rmdir()
+            lock.release()  # its file stays, so that every command locks the same one
+            if not (self.path / LIST).exists():
+                with suppress(OSError):  # another command has come in
+                    (self.path / LOCK).unlink(missing_ok=True)
+                    if new:
+                        self.path.rmdir()

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from fedmdmn.clients.row_cache import RowCache
 from fedmdmn.clients.site_fit import device_for
+from fedmdmn.engines import require_engine
 from fedmdmn.engines.simulation import simulate
 from fedmdmn.errors import UserError
 from fedmdmn.folders import Folder
@@ -24,8 +25,6 @@ from fedmdmn.scenario.stored import AS_IT_WAS, as_stored
 from fedmdmn.server.channel import Channel
 from fedmdmn.terminal import Advance, unheard
 from fedmdmn.values import Json
-
-ENGINES = ("ray", "local")
 
 
 def default_folder(name: str, resume: bool) -> Path:
@@ -120,8 +119,7 @@ def run_into(
 ) -> Json:
     """Train, or finish training, and return `result.json`."""
     scenario = as_begun(out, resolved.scenario) if resume else resolved.scenario
-    if engine not in ENGINES:
-        raise UserError(f'--engine: "{engine}" is unknown. Engines: {", ".join(ENGINES)}.')
+    require_engine(engine)
     if not scenario.engine.address:
         device_for(scenario.device, 0)
     job = Job(scenario, out, on_round, on_rehearsal, jackknife=in_batch, checked=in_batch)

@@ -11,7 +11,8 @@ import yaml
 from fedmdmn.errors import UserError, suggestion
 from fedmdmn.scenario.schema import Scenario
 
-BUNDLED = Path(__file__).parents[1] / "bundled"
+_IN_A_WHEEL = Path(__file__).parents[1] / "bundled"
+BUNDLED = _IN_A_WHEEL if _IN_A_WHEEL.is_dir() else Path(__file__).parents[2] / "scenarios"
 MAX_BYTES = 1_000_000
 _NONE_IS_A_VALUE = ("train.clip", "model.pretrained", "privacy.epsilon", "validation")
 

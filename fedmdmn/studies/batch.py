@@ -9,13 +9,13 @@ from typing import TypeVar
 import numpy as np
 
 from fedmdmn import terminal
+from fedmdmn.engines import require_engine
 from fedmdmn.errors import AtSite, RunError, UserError
 from fedmdmn.folders import Folder
 from fedmdmn.reports import write_report
 from fedmdmn.results.batch import BatchSummary, FailedRun
 from fedmdmn.results.run import FitScores, RunResult
 from fedmdmn.runs.check import check_each
-from fedmdmn.runs.folder import ENGINES
 from fedmdmn.runs.resolve import Resolved
 from fedmdmn.studies import workers
 from fedmdmn.studies.fits import Fault
@@ -42,8 +42,7 @@ class Batch:
     """`kind` is "comparison" or "study". Nothing is written until a run is to be made."""
 
     def __init__(self, out: Path, kind: str, base: Resolved, engine: str, progress: bool) -> None:
-        if engine not in ENGINES:
-            raise UserError(f'--engine: "{engine}" is unknown. Engines: {", ".join(ENGINES)}.')
+        require_engine(engine)
         self.out, self.kind, self.engine, self.progress = out, kind, engine, progress
         self.base, self.folder = base, Folder(out, kind)
         self.results: dict[Trial, RunResult | FitScores] = {}

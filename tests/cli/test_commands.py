@@ -50,7 +50,7 @@ def test_a_run_shows_scores_on_stdout_and_progress_on_stderr(command):
     assert "2/2 rounds" in err and "rounds" not in out
     assert (result["format"], result["rounds"], result["sites"]) == (1, 2, ["a", "b", "t"])
     assert sorted(content("runs/s")) == [
-        *(".fedmdmn", "basis.json", "checkpoint.safetensors", "metrics.jsonl"),
+        *(".fedmdmn", ".fedmdmn-lock", "basis.json", "checkpoint.safetensors", "metrics.jsonl"),
         *("model.safetensors", "predictions.csv", "result.json", "scenario.yaml", "sent.jsonl"),
     ]
 
@@ -115,6 +115,14 @@ def test_asking_for_a_missing_gpu_exits_2(command):
 
 def test_version(command):
     assert command("--version")[:2] == (0, f"fedmdmn {version('fedmdmn')}\n")
+
+
+def test_output_to_a_file_is_utf_8_whatever_the_code_page(command, monkeypatch):
+    Path("sites/a.npz").rename("sites/Łódź.npz")
+    monkeypatch.setattr(sys, "stdout", file := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert command("check s.yaml")[0] == 0
+    file.flush()
+    assert "Łódź".encode() in file.buffer.getvalue()
 
 
 def test_check_describes_sites_but_not_a_targets_classes(command):

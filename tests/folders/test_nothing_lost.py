@@ -9,6 +9,7 @@ from itertools import count
 import numpy as np
 import pytest
 from federations import change, crash_after, run, scenario, write_sites
+from filelock import FileLock
 from first_release import STORED
 from typer.testing import CliRunner
 
@@ -16,6 +17,7 @@ import fedmdmn
 from fedmdmn import RunError, UserError
 from fedmdmn.cli import app
 from fedmdmn.folders import Folder
+from fedmdmn.folders.folder import LOCK
 from fedmdmn.runs.resolve import as_today
 from fedmdmn.scenario import Scenario, files, validate
 
@@ -178,6 +180,21 @@ def test_a_comparison_cut_short_at_any_write_leaves_no_part_of_a_file(
         assert all(whole[f] == content for f, content in held(out).items() if f.name[0] != ".")
     assert room >= 5 and held(out).keys() == whole.keys()
     assert json.loads((out / "comparison.json").read_bytes())["methods"]
+
+
+def test_a_lock_is_never_deleted_while_it_is_held(tmp_path, monkeypatch):
+    unlink = os.unlink
+
+    def as_on_windows(path):
+        if os.fspath(path).endswith(LOCK):
+            with FileLock(path, blocking=False):
+                pass
+        unlink(path)
+
+    monkeypatch.setattr(os, "unlink", as_on_windows)
+    with Folder(tmp_path / "unused", "run").held(), Folder(tmp_path / "used", "run").held() as used:
+        used.write("result.json", "{}")
+    assert [path.name for path in tmp_path.iterdir()] == ["used"]
 
 
 def test_a_single_file_is_written_whole_or_not_at_all_and_never_over_another(tmp_path, monkeypatch):
