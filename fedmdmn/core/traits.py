@@ -1,6 +1,6 @@
 """What a method declares about itself: all that is needed to check a scenario."""
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from fedmdmn.errors import UserError
 from fedmdmn.scenario import Scenario, Settings
@@ -29,13 +29,18 @@ class Traits:
     """Whether its rounds can do without some sources."""
     sees_target_labels: ClassVar[bool] = False
     adapts: ClassVar[bool] = True
-    """Whether it uses the targets' rows without their labels."""
+    """Whether it is meant to use the targets' rows. What a fit did use is seen, in `Fit.uses`."""
     needs_a_target: ClassVar[bool] = True
     """If it adapts, whether it has nothing to offer a fit with no target."""
     learns: ClassVar[bool] = True
     """Whether it uses any site's labels."""
     self_trains: ClassVar[bool] = False
     """Whether it makes a target's predictions surer, so that their confidence says nothing."""
+
+    def __init_subclass__(cls, **keys: Any) -> None:
+        super().__init_subclass__(**keys)
+        if cls.sees_target_labels and not cls.reference:
+            cls.reference = "trained with the targets' labels, on rows that are not scored"
 
     @classmethod
     def can_do(cls, task: TaskName) -> bool:

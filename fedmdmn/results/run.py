@@ -9,6 +9,7 @@ from fedmdmn.results.validation import Validation
 
 Changes = dict[str, dict[str, list[float]]]
 """By target and then by score, how it changes as each part of the rows is left out."""
+Use = Literal["target rows", "target labels"]
 
 
 class RehearsalScores(Scored):
@@ -56,6 +57,13 @@ class Spent(Record):
     masks: bool
 
 
+class Traffic(Record):
+    """The bytes of a method's own exchanges: from all the sites, and to them."""
+
+    up: int
+    down: int
+
+
 class Origin(Record):
     run: str
     site: str
@@ -91,6 +99,7 @@ class RunResult(Result):
     """Its other keys are what the method recorded."""
 
     reference: str | None
+    uses: list[Use] = []
     seed: int
     rounds: int
     sites: list[str]
@@ -109,6 +118,7 @@ class RunResult(Result):
     adaptation: dict[str, Fallback] = {}
     own_models: list[str] = []
     sent: dict[str, dict[str, int]]
+    traffic: Traffic | None = None
     exchanges: int | None = None
     privacy: Spent | None = None
     devices: list[str]

@@ -20,6 +20,7 @@ from fedmdmn.scenario.stored import StoredScenario
 from fedmdmn.seeds import seed_of
 from fedmdmn.server.federation import Federation
 from fedmdmn.server.fit import Fit
+from fedmdmn.server.usage import Usage
 from fedmdmn.stamp import code_stamp
 from fedmdmn.values import Json
 
@@ -38,6 +39,7 @@ class _Saved(BaseModel):
     fits: dict[str, Rehearsed] = {}
     sent: dict[str, dict[str, int]] = {}
     exchanges: int = 0
+    usages: dict[str, Usage] = {}
 
 
 def scenario_in(out: Path) -> Json:
@@ -55,6 +57,7 @@ class Journal(Memory):
         super().__init__()
         self.folder, self.federation, self.interval = folder, federation, interval
         self._checksums: dict[str, int] = {}
+        self._usages: dict[str, Usage] = {}
 
     def recall(self) -> None:
         if self._checksums:
@@ -74,6 +77,8 @@ class Journal(Memory):
             and not differences(scenario, as_today(old.scenario))
         ):
             self.fits = old.fits
+            self._usages = {key: own for key, own in old.usages.items() if key in old.fits}
+            federation.usages += self._usages.values()
             federation.channel.carry_on(old.sent, old.exchanges)
         else:
             self.folder.remove(UNDER_WAY)
@@ -96,6 +101,7 @@ class Journal(Memory):
             fits=self.fits,
             sent={site: dict(own) for site, own in channel.sent.items()},
             exchanges=channel.exchanges,
+            usages=self._usages,
         )
         self.folder.write(NAME, saved.model_dump_json())
 
@@ -128,3 +134,4 @@ class Journal(Memory):
             if found and found.code == code_stamp():
                 fit.restore(found.snapshot)
             fit.train(save)
+        self._usages[key] = fit.server.usage

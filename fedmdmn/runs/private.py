@@ -123,6 +123,8 @@ class PrivateRun(Run):
         self.seconds["rounds"] = time.perf_counter() - self.began - self.seconds["startup"]
         rounds = (json.dumps({"round": done + 1}) + "\n" for done in range(fit.done))
         self.folder.write("metrics.jsonl", "".join(rounds))
+        if fit.done:
+            self.job.watcher.after_round(fit)
         self.job.on_round(fit.done, fit.plan.rounds)
         if self.job.stop.is_set():
             raise KeyboardInterrupt
@@ -171,6 +173,7 @@ class PrivateRun(Run):
                 *fit.server.notices,
             ],
             sent={site: dict(channel.sent[site]) for site in plan.sites},
+            traffic=fit.server.usage.traffic,
             exchanges=channel.exchanges,
             privacy=Spent(
                 **asked.privacy.model_dump() | spent | {"masks": bool(asked.privacy.masks)}

@@ -60,7 +60,7 @@ def result_of(fit: Fit, scores: Mapping[str, Json], curve: list[Json]) -> RunRes
     taught = {site: entry for site, entry in sources.items() if shares[plan.index[site]]}
     kind, trained = trained_weights(server.framework, server.source_weights(), plan)
     notices = [*server.notices, *far_targets(plan, survey)]
-    if method.adapts:
+    if method.adapts or server.usage.asks_targets:
         notices += worsening(plan, curve, targets)
     for target, entry in targets.items():
         entry.bound = bound_terms(plan.task, weights[target], distances[target], taught)
@@ -71,6 +71,7 @@ def result_of(fit: Fit, scores: Mapping[str, Json], curve: list[Json]) -> RunRes
         version=version("fedmdmn"),
         method=scenario.method,
         reference=method.reference,
+        uses=fit.uses,
         seed=scenario.seed,
         rounds=fit.done,
         task=plan.labels.task,
@@ -95,6 +96,7 @@ def result_of(fit: Fit, scores: Mapping[str, Json], curve: list[Json]) -> RunRes
         own_models=[site for site in plan.targets if site in fit.model.own],
         warnings=notices,
         sent={site: dict(server.channel.sent[site]) for site in plan.sites},
+        traffic=server.usage.traffic,
         exchanges=server.channel.exchanges + 1,  # the sites are yet to drop their checkpoints
         privacy=Spent(**scenario.privacy.model_dump() | {"masks": bool(scenario.privacy.masks)}),
         devices=sorted(fit.devices),

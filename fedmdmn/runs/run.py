@@ -24,6 +24,7 @@ from fedmdmn.forecast.forecaster import Forecaster
 from fedmdmn.forecast.rehearsals import Rehearser
 from fedmdmn.forecast.validation.validator import Validator, wanted
 from fedmdmn.models import store
+from fedmdmn.results.run import RunResult
 from fedmdmn.results.sheet import SHEET
 from fedmdmn.results.validation import Validation
 from fedmdmn.runs import checkpoint
@@ -49,6 +50,30 @@ BASIS, ANCHOR = "basis.json", "anchor.safetensors"
 """What `adapt` needs, in place of the sources."""
 
 
+class Watcher:
+    """It looks at a run's own fit, and changes nothing of the model."""
+
+    def after_round(self, fit: Fit) -> None:
+        """The round's metrics are complete, and its checkpoint is yet to be written."""
+
+    def add_to(self, result: RunResult, fit: Fit) -> None:
+        """The fit is finished, and its sites still hold it."""
+
+
+@dataclass(frozen=True)
+class Callback(Watcher):
+    """Gives the user's function each line of `metrics.jsonl`, and a copy of the model."""
+
+    function: Callable[[Json], object]
+
+    def after_round(self, fit: Fit) -> None:
+        line = json.loads(json.dumps(fit.server.metrics))
+        model = {name: tensor.clone() for name, tensor in fit.model.shared.items()}
+        so_far = {"round": fit.done, "rounds": fit.rounds}
+        traffic = fit.server.usage.traffic.plain()
+        self.function(line | so_far | {"traffic": traffic, "model": model})
+
+
 @dataclass
 class Job:
     """One run, and the ways to watch and stop it."""
@@ -61,6 +86,7 @@ class Job:
     """Warnings about how the run is carried out, for its result."""
     jackknife: bool = False
     """Whether to add what a comparison needs to resample the targets' rows."""
+    watcher: Watcher = field(default_factory=Watcher)
     checked: bool = False
     """Whether a comparison or a study has checked the data already, for all its runs."""
     training: Event = field(default_factory=Event)
@@ -104,6 +130,7 @@ class Run:
         masking.require_enough(forecaster.enrolment.plan)
         resume = self._resumable(found, forecaster.enrolment.plan)
         fit = federation.begin(forecaster.enrolment, resume)
+        fit.server.usage.charge(federation.usages)  # the fits by which `auto` chose
         with fit.held():
             if resume and RESULT in self.folder.names():
                 fit.confirm(resume)
@@ -167,6 +194,7 @@ class Run:
             metrics.write(json.dumps({"round": done, **fit.server.metrics}) + "\n")
         now = time.perf_counter()
         self.seconds["rounds"] += now - self.last
+        self.job.watcher.after_round(fit)
         self.job.on_round(done, rounds)
         stopping = self.job.stop.is_set()
         if stopping or now - self.saved_at >= self.interval or done == rounds:
@@ -232,6 +260,7 @@ class Run:
         result.seconds = {part: round(seconds, 3) for part, seconds in self.seconds.items()}
         if self.job.jackknife:
             result.jackknife = fit.jackknife()
+        self.job.watcher.add_to(result, fit)
         if not self.job.checked and (sheet := sheet_of(fit.enrolment, model)):
             self.folder.write(SHEET, sheet.text())
         if validation:

@@ -15,6 +15,7 @@ from fedmdmn.server.attendance import enrol_those_present
 from fedmdmn.server.channel import Caller, Channel
 from fedmdmn.server.enrol import Enrolment
 from fedmdmn.server.fit import Fit, Snapshot
+from fedmdmn.server.usage import Usage
 
 T = TypeVar("T")
 
@@ -31,6 +32,8 @@ class Federation:
         self._described: dict[tuple[object, ...], Description] = {}
         self._describing: set[tuple[object, ...]] = set()
         self._numbers = count()
+        self.usages: list[Usage] = []
+        """Of every fit that has been begun."""
 
     def enrol(
         self,
@@ -90,7 +93,9 @@ class Federation:
             scenario = enrolment.plan.scenario.model_copy(update=schedule_of(resume.plan.scenario))
             plan = resume.plan.model_copy(update={"scenario": scenario})
             enrolment = replace(enrolment, plan=plan)
-        return Fit(self.channel, next(self._numbers), enrolment)
+        fit = Fit(self.channel, next(self._numbers), enrolment)
+        self.usages.append(fit.server.usage)
+        return fit
 
     def fit(self, method: str | None = None, **roles: Any) -> Fit:
         """A trained fit. `roles` are as for `enrol`."""

@@ -25,6 +25,7 @@ from fedmdmn.plugins import stamps
 from fedmdmn.privacy.warnings import worded
 from fedmdmn.protocol.replies import Ready, Receipt
 from fedmdmn.protocol.transport import Failure
+from fedmdmn.results.run import Use
 from fedmdmn.server.aggregate import add_up
 from fedmdmn.server.channel import Channel
 from fedmdmn.server.enrol import Enrolment
@@ -37,6 +38,7 @@ P = ParamSpec("P")
 R = TypeVar("R", bound=BaseModel)
 _OF_SOURCES = "sources."
 """Marks what a model keeps of each source, to fit a new site by. No site is sent it."""
+_USAGE = "usage"
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,16 @@ class Fit:
     def rounds(self) -> int:
         """How many it takes. This grows for as long as it waits for the loss to level off."""
         return self.server.schedule.rounds
+
+    @property
+    def uses(self) -> list[Use]:
+        """What the method has asked of the targets, or been given by them."""
+        method, usage = self.method, self.server.usage
+        used: dict[Use, int] = {
+            "target rows": usage.asks_targets or usage.reads_survey,
+            "target labels": method.sees_target_labels or method.labels_asked(self.plan.scenario),
+        }
+        return [use for use, so in used.items() if so and self.plan.targets]
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -189,12 +201,15 @@ class Fit:
             server.warn(Notice(None, "not-converged", message))
 
     def _call(self, stage: Callable[[Rounds], None]) -> None:
+        self.server.in_method = True
         try:
             stage(self.server)
         except LookupError as error:
             if ":" not in self.plan.scenario.method:
                 raise
             raise self.server.mistake(Failure.of(error).reason) from error
+        finally:
+            self.server.in_method = False
 
     def validation(self) -> Json:
         """Each site's point on the learning curve."""
@@ -232,7 +247,7 @@ class Fit:
             self.done,
             plan,
             server.state,
-            server.framework,
+            server.framework | {_USAGE: server.usage.tensor()},
             server.findings,
             server.notices,
             receipts,
@@ -259,6 +274,8 @@ class Fit:
         server = self.server
         server.state.update(snapshot.state)
         server.framework = dict(snapshot.framework)
+        if _USAGE in server.framework:  # an earlier release did not count
+            server.usage.restore(server.framework.pop(_USAGE))
         server.findings, server.notices = dict(snapshot.findings), list(snapshot.notices)
         self.done, self._saved = snapshot.done, [snapshot.done]
 

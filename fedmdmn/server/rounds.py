@@ -19,6 +19,7 @@ from fedmdmn.models.network import Network
 from fedmdmn.seeds import seed_of
 from fedmdmn.server.aggregate import add_up
 from fedmdmn.server.channel import Caller, Channel
+from fedmdmn.server.usage import Usage
 from fedmdmn.training.absence import present
 from fedmdmn.values import Json
 
@@ -39,6 +40,9 @@ class Rounds:
         self.state: dict[str, Tensor] = {MODEL.name: network.flat.copy()}
         self.framework: dict[str, Tensor] = {}
         self.findings: Json = {}
+        self.usage = Usage()
+        self.in_method = False
+        """Whether the method's own code is under way, and so what is asked goes into `usage`."""
         self._fit, self._network, self._untrained = fit, network, network.flat.copy()
         self._surveying = False
         self.enter(-1)
@@ -46,8 +50,10 @@ class Rounds:
     def __getitem__(self, key: Key) -> Tensor:
         if not key.framework:
             return self.state[key.name]
-        if key in SURVEYED and key.name not in self.framework:
-            self.survey()
+        if key in SURVEYED:
+            self.usage.reads_survey |= self.in_method
+            if key.name not in self.framework:
+                self.survey()
         return self.framework[key.name]
 
     def __setitem__(self, key: Key, value: Tensor) -> None:
@@ -62,7 +68,9 @@ class Rounds:
         with torch.random.fork_rng(devices=[]):
             own = Rounds(self.channel, self._fit, self.plan, self._network)
             own[MODEL], own.caller = self._untrained, replace(self.caller, when="in the survey")
+            own.in_method = True
             Survey(self.plan, self._network).run(own).keep(self)
+        self.usage.survey_up, self.usage.survey_down = own.usage.up, own.usage.down
         self._surveying = False
 
     def source_weights(self) -> Tensor:
@@ -127,6 +135,9 @@ class Rounds:
             raise self.mistake(f'it asks "{site}", which is no site. {known}')
         here = asked.intersection(self.present)
         replies = self.channel.exchange(self.caller, handler, here, note, shared, each, weights)
+        if self.in_method:
+            self.usage.add(shared, each or {}, replies)
+            self.usage.asks_targets |= not here.isdisjoint(self.plan.targets)
         return add_up(self.plan, declared, replies, weights)
 
     def _declared(self, handler: Handler) -> Declared:

@@ -61,6 +61,8 @@ def test_all_state_is_in_the_context_and_the_checkpoint(tmp_path, method):
     resumed = run(keys, tmp_path / "resumed", resume=True)
     assert outputs(tmp_path / "resumed") == outputs(tmp_path / "whole")
     varying = dict.fromkeys(("folder", "seconds", "sent", "exchanges"))
+    if method == "mdmn-pooled":  # it gathers the rows again
+        varying["traffic"] = None
     assert resumed | varying == whole | varying
 
     nodes = nodes_of(tmp_path, "abt", [*keys["allow"], "site-models"])

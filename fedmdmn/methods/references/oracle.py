@@ -10,7 +10,6 @@ class Oracle(FedAvg):
 
     name = "oracle"
     sees_target_labels = True
-    reference = "trained with the targets' labels, on rows that are not scored"
 
     def shares(self) -> Tensor:
         return (super().shares() + self.plan.target_shares()) / 2
