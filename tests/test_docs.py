@@ -5,12 +5,18 @@ import re
 from pathlib import Path
 
 import pytest
+import yaml
 from warm import Forked, shell
+
+from fedmdmn.data import open_reader
+from fedmdmn.scenario import Scenario, validate
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page.read_text() for page in sorted((ROOT / "docs").glob("*.md"))}
 BLOCK = re.compile(r"^```sh\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 REAL_DATA = re.compile(r"\b(stroke|heart|parkinsons|amazon|pacs)\b")
+LINK = re.compile(r"\]\((?!https?:)([^)\s]+)\)")
+PATH = re.compile(r"(?<![\w/])(?:docs|tests|benchmarks)/[\w/-]+\.(?:md|py|yaml)(?:#[\w-]+)?")
 
 
 def status_of(script, folder, **variables):
@@ -35,16 +41,42 @@ def test_a_command_that_fails_would_fail_its_page(tmp_path, script, status):
     assert status_of(script, tmp_path) == status
 
 
+def test_the_scenarios_are_valid(tmp_path):
+    blocks = re.findall(r"(?ms)^```yaml\n(data:.*?)^```$", "".join(PAGES.values()))
+    assert len(blocks) > 5
+    for block in blocks:
+        open_reader(validate(Scenario, yaml.safe_load(block), "").data, tmp_path)
+
+
 def test_links_lead_to_files_and_headings():
+    files = [file for file in ROOT.iterdir() if file.is_file()]
+    for folder in ("benchmarks", "clients", "docs", "examples", "fedmdmn", "scenarios", "server"):
+        files += (ROOT / folder).rglob("*")
+    written = [file for file in files if file.suffix in {".md", ".py", ".yaml", ".toml", ".ipynb"}]
+    assert [(str(file), link) for file in written for link in broken_links(file)] == []
+
+
+def test_a_broken_link_is_found(tmp_path):
+    good = "# A `b`, c\n[x](#a-b-c) [x](https://example.org) docs/data.md#stops `tests/release/`"
+    (page := tmp_path / "page.md").write_text(f"{good} [x](#a) [x](b.md) docs/c.md `tests/d.py`")
+    assert broken_links(page) == ["#a", "b.md", "docs/c.md", "tests/d.py"]
+
+
+def broken_links(file):
+    """Of Markdown's links, and of the pages, tests and benchmarks that plain text names."""
+    text = file.read_text(encoding="utf-8")
+    links = [(file.parent, link) for link in LINK.findall(text) if file.suffix != ".py"]
+    links += [(ROOT, link) for link in PATH.findall(text)]
     broken = []
-    for page in (ROOT / "README.md", *ROOT.glob("[a-z]*/*.md")):
-        for file, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
-            target = page.parent / file if file else page
-            if not target.exists() or (anchor and anchor not in anchors(target)):
-                broken.append(f"{page.name}: {file}#{anchor}")
-    assert broken == []
+    for folder, link in links:
+        name, _, anchor = link.partition("#")
+        target = folder / name if name else file
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(link)
+    return broken
 
 
 def anchors(page):
-    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    prose = re.sub(r"(?ms)^```.*?^```$", "", page.read_text(encoding="utf-8"))
+    headings = re.findall(r"(?m)^#+ (.*)", prose)
     return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]

@@ -1,4 +1,4 @@
-"""`comparison.json`. docs/compare.md says what each key means."""
+"""`comparison.json`. docs/reference.md says what each key means."""
 
 from typing import Any, Literal
 

@@ -1,4 +1,4 @@
-"""`study.json`. docs/study.md says what each key means."""
+"""`study.json`. docs/reference.md says what each key means."""
 
 from typing import Literal
 

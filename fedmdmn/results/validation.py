@@ -1,4 +1,4 @@
-"""`validation.json`. docs/validation.md says what each key means. Every interval is 95%."""
+"""`validation.json`. docs/reference.md says what each key means. Every interval is 95%."""
 
 from typing import Literal
 

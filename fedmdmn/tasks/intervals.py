@@ -1,4 +1,4 @@
-"""Scores with 95% intervals that hold for few rows. docs/scores.md has their measured coverage.
+"""Scores with 95% intervals that hold for few rows. benchmarks/coverage.py measures how often.
 
 `group` numbers each row's independent unit from 0: the row itself, or its patient or recording.
 A group's rows enter every interval together, as one sum.

@@ -1,4 +1,4 @@
-"""A round of mdmn-plus and its ending, worked out from docs/method.md."""
+"""A round of mdmn-plus and its ending, worked out by hand."""
 
 import torch
 from by_hand import RATE, SHARES, ByHand

@@ -101,7 +101,7 @@ def test_predict_takes_the_rows_that_numbers_gives(trained):
 
 
 def test_the_onnx_recipe_works_as_it_is_printed(trained, tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "reference.md").read_text()
     (recipe,) = (b for b in re.findall("```python\n(.*?)```", page, re.S) if "onnxruntime" in b)
     monkeypatch.chdir(tmp_path)
     fedmdmn.export(trained, "model.onnx")

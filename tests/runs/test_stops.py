@@ -348,8 +348,8 @@ def test_adapt_passes_over_a_wild_label_and_stops_for_another_unit(tmp_path):
 
 
 def test_the_docs_list_every_check():
-    page = (Path(__file__).parents[2] / "docs/tables.md").read_text()
-    sections = dict(part.split("\n", 1) for part in page.split("\n### ")[1:])
+    page = (Path(__file__).parents[2] / "docs/data.md").read_text()
+    sections = dict(part.split("\n", 1) for part in re.split(r"\n#+ ", page)[1:])
     for title, table in (("Stops", {*STOPS, *STOPPING}), ("Mends", MENDS), ("Warnings", WARNINGS)):
         listed = re.findall(r"`([a-z-]+)`", "".join(re.findall(r"(?m)^\|[^|]*", sections[title])))
         assert [kind for kind in table if listed.count(kind) != 1] == []

@@ -94,7 +94,7 @@ def test_sites_that_differ_only_in_case_are_refused(load, tmp_path):
 
 
 def test_the_reference_lists_every_key():
-    page = (Path(__file__).parents[2] / "docs/scenario.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference.md").read_text()
     blocks = (Scenario, schema.ModelSettings, schema.TrainSettings, schema.EngineSettings)
     keys = [key for block in (*blocks, schema.Harm) for key in block.model_fields]
     assert [key for key in keys if f"`{key}`" not in page] == []
