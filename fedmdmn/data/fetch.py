@@ -1,4 +1,9 @@
-"""Find a public data set's file: in the user's folder, in the cache, or by download."""
+"""Find a public data set's file: in the user's folder, in the cache, or by download.
+
+No file has been downloaded from its publisher by this code. The checksums of heart disease,
+Parkinson's, optdigits and Amazon were checked against copies. Those of MNIST, USPS and SVHN are the
+ones that other projects pin for the same addresses.
+"""
 
 import os
 from dataclasses import dataclass

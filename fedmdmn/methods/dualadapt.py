@@ -2,6 +2,9 @@
 
 A target's own predictor seeks out where it can disagree with the shared one. The sources, on
 mixtures of their rows that resemble the target's, train the encoder until the two agree.
+
+Only the setting was checked, against the abstract: the steps and losses are from memory. Here the
+labelled side is the sources, not the server. The mixtures are diagonal, on eight principal axes.
 """
 
 import torch

@@ -2,6 +2,10 @@
 
 A source trains only the network's first layer, the extractor, under a small head. The server trains
 the rest, the trunk, on the features that the sources send. Each learns from the other's logits.
+
+Checked against notes on https://github.com/FedML-AI/FedML. Here the network is that of the other
+methods, cut after its first convolution, or for vectors after the encoder. A round sends the rows
+of its local steps, not all rows. Extractors go to the server, so that targets can borrow them.
 """
 
 from collections import OrderedDict

@@ -1,4 +1,17 @@
-"""Multiple domain matching (Li, Murias, Major, Dawson, Carlson 2018), federated."""
+"""Multiple domain matching (Li, Murias, Major, Dawson, Carlson 2018), federated.
+
+It departs from the paper in these ways. `mdmn-pooled` has neither of the first two.
+
+- The critic's gradient penalty is taken at a site's own features, since points between two sites'
+  features would need both sites' rows.
+- A site's term for a head stops once its mean has moved half of the round's gap. Alone the term has
+  no floor, and over several local steps the features would run away.
+- With `relative`, distances are divided by their row's mean size, so that one kappa suits features
+  of any scale.
+- The penalty is one-sided, since a slope under 1 breaks no constraint.
+- Sources share the labelled loss by their rows, as in FedAvg, so that a tiny site does not weigh as
+  much as a large one.
+"""
 
 from pydantic import Field
 from torch import Tensor

@@ -3,6 +3,10 @@
 The sources train a model. Each target then freezes its predictor, and trains an encoder of its own
 to give sure and varied predictions. Nothing leaves a target until it hands in that encoder.
 The paper has no check, and `fall_back: false` gives its form.
+
+Checked against https://github.com/tim-learn/SHOT. Here the source model is FedAvg's, with no label
+smoothing, bottleneck or weight normalisation. Centroids come from a sample of the target's rows
+each round, and `weight` stands in for the lower learning rate of that code's backbone.
 """
 
 import torch

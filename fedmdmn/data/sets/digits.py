@@ -1,4 +1,9 @@
-"""Digit data sets as sites, all as 28 x 28 colour images."""
+"""Digit data sets as sites, all as 28 x 28 colour images.
+
+No site trains on a handwritten image that another site holds, though the test sets of MNIST and
+MNIST-M share handwriting. That, the framing and the limits on rows make `digit-five` differ from
+the files behind published Digit-Five scores.
+"""
 
 import tarfile
 import zlib

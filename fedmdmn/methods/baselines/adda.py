@@ -2,6 +2,11 @@
 
 Train on the sources and freeze. Then the target's copy of the encoder learns to pass its features
 off as the frozen one's.
+
+Checked against https://github.com/erictzeng/adda, which trains both players by Adam at a fifth of
+the source's rate, and shows the discriminator the network's outputs. Here it sees the encoder's
+features, and several targets average one encoder. The finished model is the targets', so it may
+score low at the sources. Tried: `weight` 0.03 and 0.3, and on digits 0.0003, 0.003 and 0.03.
 """
 
 import torch

@@ -1,6 +1,10 @@
 """Deep adaptation networks (Long, Cao, Wang, Jordan 2015): lower a multi-kernel MMD.
 
 With random Fourier features, the MMD is the distance between two means, which sites can add up.
+
+Checked against the abstract. Here one layer is matched. Five Gaussian kernels have equal weights,
+not optimised ones, and are approximated by 160 frequencies, drawn each round. Tried: `weight` 0.3,
+1 and 3.
 """
 
 import torch

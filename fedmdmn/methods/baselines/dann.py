@@ -1,4 +1,8 @@
-"""Domain-adversarial training (Ganin et al. 2016): the encoder undoes one discriminator."""
+"""Domain-adversarial training (Ganin et al. 2016): the encoder undoes one discriminator.
+
+Checked against the abstract. Here all sources are one side, and all targets the other. Tried:
+`weight` 0.1, 0.3 and 1; `discriminator_rate` 0.003 and 0.02.
+"""
 
 from pydantic import Field
 

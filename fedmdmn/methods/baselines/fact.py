@@ -2,6 +2,11 @@
 
 Predictors fitted at different sources disagree where the target's features lie outside theirs.
 The target trains the encoder until they agree.
+
+Checked against the abstract and https://github.com/jonas-lippl/FACT, whose weight is 1 / classes.
+Here two random halves of the sources train each round, so that it sees as many rows as other
+methods; `all_sources: false` draws two sources, as published. The target runs the predictors
+without dropout. Tried: `weight` 0.3, 1 and 3.
 """
 
 import torch

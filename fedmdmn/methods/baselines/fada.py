@@ -2,6 +2,11 @@
 
 Each source is aligned with the target, disentangles its features, and is weighted by how much its
 update tightens the target's clusters.
+
+Checked against the abstract and others' summaries. Here one encoder is shared, and no row's
+features travel. The disentangler's invariant branch is the predictor's first layer, and the rest
+stays at each source. The target is clustered once a round, and the shares are smoothed. Tried:
+`weight` 0.1 and 0.3, `disentangle` 0 and 0.1, and `attention` 0.01 and 1.
 """
 
 from dataclasses import replace

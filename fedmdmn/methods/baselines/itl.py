@@ -2,6 +2,10 @@
 
 Find a projection in which a target row's neighbours tell its class, but no row's tell its side.
 Neighbours are rows, so the server needs some rows' features and the sources' labels for them.
+
+Checked against the abstract and https://github.com/viggin/domain-adaptation-toolbox. Here the
+predictor is refitted as in `sa`. The projection is fitted on a sample by 60 steps of Adam, with no
+cross-validation, and only its span is kept. Tried: `weight` 1 and 8.
 """
 
 from math import ceil

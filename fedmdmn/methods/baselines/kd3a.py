@@ -2,6 +2,10 @@
 
 The sources' models vote on the target's rows, and the target trains on the vote. A source is
 weighted by what it adds to the consensus.
+
+Checked against https://github.com/FengHZ/KD3A, which has a weight of 1. Here a source's
+contribution is found by leaving it out, not over all subsets, and multiplies its usual share. There
+is no mixup. Tried: `weight` 1, 4 and 8.
 """
 
 import torch

@@ -1,6 +1,11 @@
 """Multisource domain adversarial networks (Zhao et al. 2018), in the smoothed form.
 
 Each source has a discriminator against the target, and the worst source counts most.
+
+Checked against https://github.com/hanzhaoml/MDAN, which has a weight of 0.01 and a `gamma` of 10.
+Here the heads share a hidden layer. A source's share comes from losses smoothed over earlier
+rounds, times its usual share. One whose discriminator does well counts more, where in that code it
+counts less. Tried: `gamma` 1 and 10.
 """
 
 import torch

@@ -1,4 +1,9 @@
-"""Subspace alignment (Fernando, Habrard, Sebban, Tuytelaars 2013), on the encoder's features."""
+"""Subspace alignment (Fernando, Habrard, Sebban, Tuytelaars 2013), on the encoder's features.
+
+Checked against https://github.com/twanvl/rwa-da. Here the network's predictor is refitted in the
+last quarter of the rounds, in place of a separate classifier. The finished model is the targets',
+so it may score low at the sources. Tried: `components` 16 and 32.
+"""
 
 from pydantic import Field
 

@@ -1,4 +1,9 @@
-"""Transfer component analysis (Pan, Tsang, Kwok, Yang 2011), linear, on the encoder's features."""
+"""Transfer component analysis (Pan, Tsang, Kwok, Yang 2011), linear, on the encoder's features.
+
+Checked against https://github.com/viggin/domain-adaptation-toolbox. Here the predictor is refitted
+as in `sa`. The penalty is on the projection, so moments suffice, and only the components' span is
+kept. Tried: `components` 16 and 32.
+"""
 
 import torch
 from pydantic import Field
