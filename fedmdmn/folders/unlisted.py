@@ -1,6 +1,6 @@
 """Know our files by their names and first bytes, in a folder that has no list of them.
 
-The first release kept no list, and a copy made with `cp *` leaves it behind.
+A stored folder may have no list, and a copy made with `cp *` leaves it behind.
 """
 
 import re

@@ -15,7 +15,7 @@ class Truth(Reply):
 
     scores: dict[str, float]
     intervals: dict[str, tuple[float, float]] = Field(default_factory=dict)
-    """95%, from the labels themselves. A run of an earlier release kept none."""
+    """95%, from the labels themselves. A stored run may have none."""
     miscalibration: Miscalibration
 
 

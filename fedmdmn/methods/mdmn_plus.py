@@ -77,7 +77,7 @@ class MdmnPlus(Method[MdmnPlusOptions], Anchored):
 
     def round(self, server: Server) -> None:
         usual = self._usual(server)
-        if ANCHOR.name not in server.state:  # or a checkpoint of the first release, which had none
+        if ANCHOR.name not in server.state:  # or a stored checkpoint that has none
             server[ANCHOR], server[CLUSTERING] = server[MODEL].clone(), torch.zeros(())
             self.focus.start(server)
         if BACKING.name not in server.state or not server.round % MEASURED_EVERY:

@@ -72,7 +72,7 @@ class Flat:
             )
 
     def load_named(self, tensors: Mapping[str, Tensor]) -> None:
-        """Load by name. The first release saved no `moving` tensors, so those may be absent."""
+        """Load by name. A stored model may lack the `moving` tensors."""
         for name, tensor in self.tensors.items():
             if name in tensors or name not in self._moving:
                 tensor.data.copy_(tensors[name].view_as(tensor))

@@ -18,7 +18,7 @@ from fedmdmn.tasks.task import Labels
 from fedmdmn.values import Json
 
 FORMAT = 3
-"""Format 1 is one network, and 2 has no blends. Both are read, and no longer written."""
+"""Format 1 is one network, and 2 has no blends. Both are read, but never written."""
 
 
 class Card(Settings):

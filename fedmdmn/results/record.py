@@ -14,7 +14,7 @@ FORMAT = 1
 class Record(BaseModel):
     """It writes the keys that it was given and no others, so a stored one survives unchanged.
 
-    A field has a default if some results lack it, as those of an earlier release may. Keys that
+    A field has a default if some results lack it, as stored ones may. Keys that
     are not declared, such as a plug-in's, are kept.
     """
 

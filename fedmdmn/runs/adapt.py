@@ -46,7 +46,7 @@ class _Start:
 
 
 def _saved(folder: Path) -> tuple[RunResult | None, TrackRecord]:
-    """A deployed site's folder, and a run of the first release, have no basis."""
+    """A deployed site's folder has no basis, and a stored run may have none."""
     try:
         result = json.loads((folder / RESULT).read_bytes()) if (folder / RESULT).exists() else {}
         basis = json.loads((folder / BASIS).read_bytes()) if (folder / BASIS).exists() else {}

@@ -274,7 +274,7 @@ class Fit:
         server = self.server
         server.state.update(snapshot.state)
         server.framework = dict(snapshot.framework)
-        if _USAGE in server.framework:  # an earlier release did not count
+        if _USAGE in server.framework:  # a stored checkpoint may have no count
             server.usage.restore(server.framework.pop(_USAGE))
         server.findings, server.notices = dict(snapshot.findings), list(snapshot.notices)
         self.done, self._saved = snapshot.done, [snapshot.done]

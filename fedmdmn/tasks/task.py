@@ -119,7 +119,7 @@ class Task(ABC):
         return self.SCORES
 
     def scores_in(self, entry: SiteScores) -> list[Score]:
-        """Those that a site's entry has. A result of an earlier release lacks some."""
+        """Those that a site's entry has. A stored result may lack some."""
         return [score for score in self.scores if score.name in entry.scores]
 
     @staticmethod

@@ -57,7 +57,7 @@ class _NewColumn:
 
     @cached_property
     def usual(self) -> Usual:
-        """A run of an earlier release kept only a mean and a scale."""
+        """A stored run may have only a mean and a scale."""
         if self.plan.usual:
             return self.plan.usual
         mean, scale = self.plan.shared

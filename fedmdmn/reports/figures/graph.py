@@ -34,7 +34,7 @@ class Graph:
     distances: Weights = field(default_factory=dict)
     errors: Weights = field(default_factory=dict)
     floors: Weights = field(default_factory=dict)
-    """Empty, like `errors`, for a run of the first release."""
+    """Empty, like `errors`, for a stored run that lacks them."""
 
     @classmethod
     def of(cls, result: RunResult) -> "Graph":

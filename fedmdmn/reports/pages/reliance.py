@@ -17,7 +17,7 @@ _KINDS = {
 
 
 def reliance(result: RunResult, canvas: Canvas) -> Iterator[Block]:
-    """Nothing for a lone source, or for a run of the first release."""
+    """Nothing for a lone source, or for a stored run with no trained weights."""
     trained = result.trained_weights if len(result.sources) > 1 else {}
     distinct: dict[tuple[float, ...], list[str]] = {}
     for target, weights in trained.items():

@@ -30,7 +30,7 @@ def nearest(saved: Study, name: str, number: int, canvas: Canvas) -> Iterator[Pi
 
 
 def doses(saved: Study, name: str, number: int, canvas: Canvas) -> Iterator[Picture]:
-    """The first release stored one curve: the study's method's score against the strength."""
+    """A stored study may have one curve only: its method's score against the strength."""
     scale = Scale(saved.score)
     for which, harm in enumerate(saved.targets[name].dose or (), 1):
         what = "loss of" if harm.curves else ""

@@ -90,7 +90,7 @@ def _miscalibration(entry: Target) -> str | None:
 
 
 def _on_risks(entry: Target, task: Classification) -> Iterator[str]:
-    """A result of the first release has the AUC alone."""
+    """A stored result may have the AUC alone."""
     event, rows = task.labels.classes[task.positive], entry.scored
     events = entry.class_rows[task.positive] if entry.class_rows else entry.events
     if events is None:
