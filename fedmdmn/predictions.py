@@ -3,15 +3,17 @@
 import codecs
 import csv
 import sys
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from fedmdmn.data.features import Features, Index
+from fedmdmn.data.reader import Rows
 from fedmdmn.files import as_text, replacing
 from fedmdmn.models.predictor import Predictor
 from fedmdmn.tasks.task import Task
@@ -30,6 +32,8 @@ class Predicted:
 
     @classmethod
     def by(cls, predictor: Predictor, task: Task, features: Features, index: Index) -> Self:
+        if not len(index):
+            return cls(np.zeros(0))
         outputs = predictor.outputs(features, index)
         if not task.labels.classes:
             return cls(task.given(predictor.tensors()).decode(outputs))
@@ -49,6 +53,29 @@ def lines(site: str, ids: NDArray[Any], predicted: Predicted, task: Task) -> Ite
         columns = [*task.columns(predicted.values[some]).values()]
         columns += [] if predicted.novelty is None else [predicted.novelty[some].tolist()]
         yield from ([site, *row] for row in zip(ids[some].tolist(), *columns, strict=True))
+
+
+@dataclass(frozen=True)
+class Checked:
+    """One site's rows to predict."""
+
+    rows: Rows
+    faults: Mapping[int, str] = field(default_factory=dict)
+    """Why each row that cannot be predicted cannot."""
+
+    @property
+    def good(self) -> Index:
+        return np.delete(np.arange(len(self.rows)), list(self.faults))
+
+    def lines(
+        self, site: str, predicted: Predicted, task: Task, reasons: bool = False
+    ) -> Iterator[list[Any]]:
+        """A line for each row, from what was `predicted` for the good ones. The rest are blank."""
+        good = lines(site, self.rows.ids[self.good], predicted, task)
+        blank = [None] * (len(header(task)) - 2)
+        for row, name in enumerate(self.rows.ids.tolist()):
+            line = [site, name, *blank] if row in self.faults else next(good)
+            yield [*line, self.faults.get(row, "")] if reasons else line
 
 
 def _cells(rows: Iterable[list[Any]]) -> Iterator[list[Any]]:

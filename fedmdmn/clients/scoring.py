@@ -1,6 +1,5 @@
 """Score a model at a site. Only totals leave; a target writes its own predictions."""
 
-from collections.abc import Collection
 from math import isqrt
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from fedmdmn import predictions
 from fedmdmn.checks import Accepted
 from fedmdmn.clients.jackknife import changes
 from fedmdmn.clients.node import Node
@@ -21,6 +19,7 @@ from fedmdmn.data.features import Features, Index
 from fedmdmn.data.reader import Reader, Rows
 from fedmdmn.errors import Notice, RunError
 from fedmdmn.models.predictor import PREDICTORS, Model, Predictor
+from fedmdmn.predictions import Checked, Predicted, write_csv
 from fedmdmn.privacy.counts import WITHHELD, Patients
 from fedmdmn.privacy.tables import rounded
 from fedmdmn.privacy.warnings import tell
@@ -56,30 +55,20 @@ def _at_target(site: Site, predictor: Predictor, answers: Answers) -> torch.Tens
 
 
 def _write(
-    file: Path,
-    site: str,
-    rows: Rows,
-    predictor: Predictor,
-    task: Task,
-    features: Features,
-    blank: Collection[int] = (),
+    file: Path, site: str, given: Checked, predictor: Predictor, task: Task, features: Features
 ) -> None:
-    predicted = predictions.Predicted.by(predictor, task, features, np.arange(len(rows)))
-    lines = enumerate(predictions.lines(site, rows.ids, predicted, task))
-    predictions.write_csv(
-        file,
-        ([*line[:2], *[""] * (len(line) - 2)] if row in blank else line for row, line in lines),
-    )
+    predicted = Predicted.by(predictor, task, features, given.good)
+    write_csv(file, given.lines(site, predicted, task))
 
 
-def _unfit(site: str, reader: Reader[Any], rows: Rows, plan: Plan) -> Collection[int]:
-    """The rows that `predict` would refuse. No sums of a site that sat out were ever checked."""
+def _checked(site: str, reader: Reader[Any], rows: Rows, plan: Plan) -> Checked:
+    """As `predict` checks them. No sums of a site that sat out were ever checked."""
     accepted = Accepted(plan.scenario.accept)
     review = reader.review(site, rows, plan.inputs, accepted)
-    stops = accepted.sort(review.notices)[0]
-    for why in (*(each.message for each in stops), *review.faults.values()):
+    stops = [each.message for each in accepted.sort(review.notices)[0]]
+    for why in (*stops, *review.faults.values()):
         tell(site, Notice(site, "blank-rows", f"No prediction is made. {why}"))
-    return range(len(rows)) if stops else review.faults
+    return Checked(rows, dict.fromkeys(range(len(rows)), stops[0]) if stops else review.faults)
 
 
 def outputs_of(site: Site, predictor: Predictor, index: np.ndarray) -> torch.Tensor:
@@ -146,15 +135,8 @@ def at_home(node: Node, inbox: Inbox, plan: str) -> Reply:
     if node.name in agreed.scenario.targets:
         features = features_of(reader, agreed, node.name, rows, network)
         predictor = PREDICTORS[inbox.predictor](network, inbox)
-        _write(
-            file,
-            node.name,
-            rows,
-            predictor,
-            task,
-            features,
-            _unfit(node.name, reader, rows, agreed),
-        )
+        given = _checked(node.name, reader, rows, agreed)
+        _write(file, node.name, given, predictor, task, features)
     node.keep(agreed, Model(inbox.predictor, inbox), file)
     return Reply()
 
@@ -187,7 +169,7 @@ def _entry(site: Site, predictor: Predictor, answers: Answers, file: Path | None
         entry["scored_rows_were_adapted_to"] = answers.seen_in_training
         predicted = task.decode(outputs)
         if file:
-            _write(file, site.name, rows, predictor, task, _unblanked(site, answers))
+            _write(file, site.name, Checked(rows), predictor, task, _unblanked(site, answers))
         predicted = predicted[scored]
     elif len(scored):
         predicted = task.decode(outputs_of(site, predictor, scored))

@@ -2,48 +2,19 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from fedmdmn import predictions
 from fedmdmn.checks import Accepted, refuse
-from fedmdmn.data.features import Index
 from fedmdmn.data.reader import Inputs, Reader, Rows
 from fedmdmn.errors import Notice
-from fedmdmn.tasks.task import Task
+from fedmdmn.predictions import Checked
 
 REASON = "reason"
 """The further column of predictions in which some rows are blank."""
-
-
-@dataclass(frozen=True)
-class Checked:
-    """One site's new rows."""
-
-    rows: Rows
-    faults: Mapping[int, str]
-    """Why each row that cannot be predicted cannot."""
-
-    @property
-    def good(self) -> Index:
-        return np.delete(np.arange(len(self.rows)), list(self.faults))
-
-    def lines(
-        self, site: str, predicted: predictions.Predicted, task: Task, reasons: bool
-    ) -> list[list[Any]]:
-        """A line for each row, from what was `predicted` for the good ones."""
-        good = iter(predictions.lines(site, self.rows.ids[self.good], predicted, task))
-        blank = [None] * (len(predictions.header(task)) - 2)
-        return [
-            [site, name, *blank, self.faults[row]]
-            if row in self.faults
-            else [*next(good), *[""] * reasons]
-            for row, name in enumerate(self.rows.ids.tolist())
-        ]
 
 
 def checked(

@@ -20,7 +20,7 @@ from fedmdmn.models.predictor import Predictor
 from fedmdmn.names import fold
 from fedmdmn.privacy.warnings import for_sharing
 from fedmdmn.runs.new_labels import label_stops, unknown_classes
-from fedmdmn.runs.new_rows import REASON, Checked, checked, passed
+from fedmdmn.runs.new_rows import REASON, checked, passed
 from fedmdmn.runs.stored import Stored
 from fedmdmn.tasks.task import Task, task_of
 
@@ -36,7 +36,7 @@ class NewSite:
     features: Features
     sample: Sample | None
     notices: list[Notice]
-    given: Checked
+    given: predictions.Checked
     """All the rows that were given. `rows` are those that can be predicted."""
 
     @classmethod

@@ -173,8 +173,6 @@ class Trained:
     def _outcomes(
         self, site: str | None, features: Features, index: Index
     ) -> predictions.Predicted:
-        if not len(index):
-            return predictions.Predicted(np.zeros(0))
         features = self._network.through_stem(features)
         return predictions.Predicted.by(
             self._model.at(site, self._network), self._task, features, index
