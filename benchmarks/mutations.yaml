@@ -71,17 +71,17 @@ training.trainer:
     - else own * share => else own
     - objective.private(z, y) if => objective.private(z.detach(), y) if
     - values - start, alpha => start - values, alpha
-    - .mul_(share) if y => .mul_(1) if y
-    - site.state[key] = own => site.state[key] = 0 * own
-    - added=not sources => added=False
-    - first.pace * (steps => (steps
+    - d_outputs.mul_(shares[:, None, None]) => d_outputs
+    - site.state[first.key] = own => site.state[first.key] = 0 * own
+    - added=y is None => added=False
+    - site.pace * (steps => (steps
 training.perceptron:
   tests: [test_trainer.py]
   mutations:
-    - 1 / self.keep => 1
-    - d_z.add_(d_features) => d_z.sub_(d_features)
-    - d_z.mul_(z.sign()) => pass
-    - draws < int( => draws > int(
+    - d_outputs.mT, 256 / self.keep => d_outputs.mT, 1
+    - whole.add_(d_features) => whole.sub_(d_features)
+    - d_z.whole.mul_(self.on) => pass
+    - <= self.keep - 1 => > self.keep - 1
 core.schedule:
   tests: [test_schedule.py]
   mutations:

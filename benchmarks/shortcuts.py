@@ -1,4 +1,4 @@
-"""What few exchanges, absent sites and stacked sites cost in accuracy, over three seeds.
+"""What few exchanges and absent sites cost in accuracy, over three seeds.
 
 python benchmarks/shortcuts.py CASE [METHOD...]      CASE: heart, hospitals, emg or digits
 """
@@ -16,7 +16,6 @@ VARIANTS = {
     "few exchanges": {"preset": "few-exchanges"},
     "half take part": {"participation.fraction": 0.5},
     "unreliable": {"participation.dropout": 0.2, "participation.stragglers": 0.2},
-    "stacked": {"train.stacked": True},
 }
 CASES = {  # targets, score, variants
     "heart": (["cleveland", "hungary", "switzerland", "va"], "auc", list(VARIANTS)[:2]),

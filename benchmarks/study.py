@@ -54,7 +54,7 @@ def generated(case, number, folder):
 def one_study(case, number, folder):
     """The effects of `fedmdmn study`, without the runs that give its signals."""
     templates = Templates(generated(case, number, folder), None)
-    template = templates.get("fedavg").stacked()
+    template = templates.get("fedavg")
     scores = [*map(score_named, ["auc"] if case == "coins" else ["auc", "brier"])]
     batch = Batch(folder / "out", "study", templates.base, "local", progress=False)
     (layout,) = layouts_of(template, None)

@@ -8,7 +8,6 @@ from fedmdmn.clients.gate import copied
 from fedmdmn.clients.node import Node
 from fedmdmn.clients.time_limit import Late, time_limit
 from fedmdmn.core.method import Grouping
-from fedmdmn.core.site import Site
 from fedmdmn.protocol.transport import Call, Cause, Failure, Replies, to_note, to_text
 
 
@@ -33,10 +32,13 @@ def _turns(nodes: Mapping[str, Node], call: Call) -> Iterator[tuple[list[str], p
     """First any sites that the handler's part answers for together, then the rest one by one."""
     alone, text = dict.fromkeys(call.sites), to_text(call.note)
     if len(alone) > 1 and "turn" in call.note:
-        for group in _groups([nodes[site] for site in alone], call):
-            names = [site.name for site in group]
-            yield names, partial(_together, nodes, call, group)
-            alone = {site: None for site in alone if site not in names}
+        fit = nodes[call.sites[0]].fits[call.note["fit"]]
+        handler: Any = fit.handlers.get(call.note["exchange"])
+        if isinstance(part := getattr(handler, "__self__", None), Grouping):
+            for group in part.groups(handler, call.sites, call.note["round"]):
+                yield group, partial(_together, [nodes[site] for site in group], call, handler)
+                for site in group:
+                    del alone[site]
     for site in alone:
         yield [site], partial(_alone, site, nodes[site], text, call)
 
@@ -46,21 +48,14 @@ def _alone(site: str, node: Node, note: str, call: Call) -> Replies:
     return {site: node.answer(to_note(note), copied(call.shared | call.each.get(site, {})))}
 
 
-def _groups(nodes: Sequence[Node], call: Call) -> list[list[Site]]:
-    number = call.note["fit"]
-    handler: Any = nodes[0].fits[number].handlers.get(call.note["exchange"])
-    entered = (node.fits[number].enter(call.note) for node in nodes)
-    part = getattr(handler, "__self__", None)
-    return part.groups(handler, entered) if isinstance(part, Grouping) else []
-
-
-def _together(nodes: Mapping[str, Node], call: Call, sites: Sequence[Site]) -> Replies:
-    fit = nodes[sites[0].name].fits[call.note["fit"]]
-    handler: Any = fit.handler(call.note)
-    fit.enter(call.note)  # the first site's generator serves them all
-    own = [copied(call.each.get(site.name, {})) for site in sites]
-    replies = handler.__self__.answer_group(sites, copied(call.shared), own)
-    return {
-        site.name: nodes[site.name].send(call.note, handler, reply, fit.plan)
-        for site, reply in zip(sites, replies, strict=True)
-    }
+def _together(nodes: Sequence[Node], call: Call, handler: Any) -> Replies:
+    note, shared = call.note, copied(call.shared)
+    fits = [node.fits[note["fit"]] for node in nodes]
+    asked = ((fit.enter(note), shared | copied(call.each.get(fit.node.name, {}))) for fit in fits)
+    replies: Replies = {}
+    for fit, reply in zip(fits, handler.__self__.answer_group(asked), strict=True):
+        try:
+            replies[fit.node.name] = fit.node.send(note, handler, reply, fit.plan)
+        except Exception as error:  # which is this site's, and not the group's
+            replies[fit.node.name] = fit.node.failure(error)
+    return replies

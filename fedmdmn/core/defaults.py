@@ -80,17 +80,13 @@ def with_defaults(
             "model.view: only vectors can be tamed, for the mlp encoder. Remove the key."
         )
     model = filled(model, view="tamed" if can_tame else "plain")
-    if scenario.train.stacked and (kind != "vector" or model.batch_norm):
-        raise UserError(
-            "train.stacked: only sites whose rows are vectors, as a table's are, can be stacked, "
-            "and without model.batch_norm. Remove the key."
-        )
     optimiser, decay = scenario.train.optimiser, recipe.weight_decay
     if can_tame:
         decay = max(decay, round(min(PRIOR / (sum(rows) * max(outputs, 2)), MOST_DECAY), 3))
     train = filled(
         scenario.train,
         batch_size=recipe.batch_size,
+        stacked=model.view == "tamed",
         learning_rate=recipe.learning_rate / (1 if optimiser == "sgd" else ADAM_SLOWER),
         weight_decay=ADAMW_DECAY if optimiser == "adamw" else decay,
     )

@@ -25,17 +25,17 @@ def exposed(network: Network) -> nn.Linear | None:
 
 
 def put_back(
-    layer: nn.Linear, on: Tensor, enough: float, values: Tensor, start: Tensor, memory: Tensor
+    layer: nn.Linear, on: Tensor, enough: Tensor, values: Tensor, start: Tensor, memory: Tensor
 ) -> None:
-    """Undo the steps of the units that some rows turned `on`, but not `enough`, at one site.
+    """Undo the steps of the units that some rows turned `on`, but not `enough`. A row is a site.
 
     `values` begin with the layer's weights and biases. The optimiser's `memory` of them goes too.
     """
     if not (lone := (on > 0) & (on < enough)).any():
         return
-    units, width = lone.nonzero()[:, 0], layer.in_features
-    weights = units[:, None] * width + torch.arange(width, device=units.device)
-    at = torch.cat([weights.flatten(), layer.weight.numel() + units])
+    (sites, units), width = lone.nonzero().T[:, :, None], layer.in_features
+    weights = units * width + torch.arange(width, device=units.device)
+    at = sites, torch.cat([weights, layer.weight.numel() + units], dim=1)
     values[at], memory[at] = start[at], 0
 
 

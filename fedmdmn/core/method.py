@@ -105,14 +105,12 @@ class Grouping(Part, ABC):
     """A part that can answer for several sites of one process at once."""
 
     @abstractmethod
-    def groups(self, handler: Handler, sites: Iterable[Site]) -> list[list[Site]]:
+    def groups(self, handler: Handler, sites: Sequence[str], round: int) -> list[list[str]]:
         """The sites for which `answer_group` is to take the place of `handler`."""
 
     @abstractmethod
-    def answer_group(
-        self, sites: Sequence[Site], shared: Payload, own: Sequence[Payload]
-    ) -> list[Payload]:
-        """Each site's reply, given what they were all sent and what each was."""
+    def answer_group(self, asked: Iterable[tuple[Site, Payload]]) -> list[Payload]:
+        """Each site's reply to its inbox, to the bit. Taking a site seeds its generator."""
 
 
 Options = TypeVar("Options", bound=Settings)

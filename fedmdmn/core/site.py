@@ -143,8 +143,9 @@ class Site:
                 optimiser.step(flat.gradient, memory, mask)
                 total += value.detach()
         if layer and seen:
-            on, enough = torch.cat(seen).sum(dim=0), self.enough(sum(map(len, seen)))
-            lone_units.put_back(layer, on, enough, flat.parameters, start, memory)
+            enough = torch.tensor(self.enough(sum(map(len, seen))), device=device)
+            own = torch.cat(seen).sum(dim=0), enough, flat.parameters, start, memory
+            lone_units.put_back(layer, *(part[None] for part in own))
         self.state[key] = memory
         return total / steps
 

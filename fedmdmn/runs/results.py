@@ -101,7 +101,7 @@ def result_of(fit: Fit, scores: Mapping[str, Json], curve: list[Json]) -> RunRes
         privacy=Spent(**scenario.privacy.model_dump() | {"masks": bool(scenario.privacy.masks)}),
         devices=sorted(fit.devices),
         precision=scenario.train.precision,
-        stacked=scenario.train.stacked,
+        stacked=bool(scenario.train.stacked),
         seconds={},
     )
     try:

@@ -41,7 +41,8 @@ class TrainSettings(Settings):
     validation: float = Field(default=0.1, ge=0, le=0.5)
     holdout: float = Field(default=0.0, ge=0, le=0.9)
     precision: Literal["float32", "bfloat16"] = "float32"
-    stacked: bool = False
+    stacked: bool | None = None
+    """Whether a worker steps its sources together. By default it does, in the tamed view."""
 
 
 class Participation(Settings):
@@ -76,7 +77,7 @@ class Harm(Settings):
 
 
 class EngineSettings(Settings):
-    """Where the sites run. Nothing here changes the model, unless sites are stacked."""
+    """Where the sites run. Nothing here changes the model."""
 
     workers: int | None = Field(default=None, ge=1)
     address: str | None = None

@@ -19,18 +19,13 @@ def checked(plan: Plan, counts: Mapping[str, Json]) -> tuple[Plan, list[Notice]]
     `counts` are the sources' sums of labels. The plan gains the signature of a user's frozen
     weights, by the seed that built them.
     """
-    model, train = plan.scenario.model, plan.scenario.train
+    model = plan.scenario.model
     notices, normalised = [], model.batch_norm and model.encoder in ("mlp", "cnn", "conv1d")
     if ":" in (model.encoder or ""):
         network = plan.network()
         findings, normalised = network.findings, network.normalises_by_batch()
         if findings.fault:
             raise UserError(f'model.encoder: "{model.encoder}" {findings.fault}')
-        if train.stacked and (findings.moving or normalised or not network.flat.all_trained):
-            raise UserError(
-                f'train.stacked: the model.encoder "{model.encoder}" has buffers, which cannot be '
-                "stacked. Remove the key."
-            )
         if (fixed := network.fixed_signature())[1]:
             steps = plan.inputs.preprocessing | {"fixed": {str(plan.card().seed): list(fixed)}}
             inputs = plan.inputs.model_copy(update={"preprocessing": steps})

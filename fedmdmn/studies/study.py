@@ -156,7 +156,7 @@ def _dosed(templates: Templates, method: str, extras: Extras) -> dict[str, Templ
         raise UserError("--dose: no harm is planted. Add a `harm` entry to the scenario.")
     usual = [templates.base.scenario.method, *templates.linear()]
     names = (method, *(extras.dose_methods or usual))
-    return {name: templates.get(name).stacked() for name in names}
+    return {name: templates.get(name) for name in names}
 
 
 def study(
@@ -184,7 +184,7 @@ def study(
     batch = Batch(out or Path("runs", f"{base.name}-study"), "study", base, engine, progress)
     unguarded = method is None and base.scenario.method == GUARDED
     method = BASELINE if unguarded else method or base.scenario.method
-    template = templates.get(method).stacked()
+    template = templates.get(method)
     inventory, layouts = template.inventory, layouts_of(template, targets)
     task = task_of(inventory.labels)
     scored, brier = score_for(task, score), score_named("brier")
@@ -193,7 +193,7 @@ def study(
     pool = tuple(site for site in base.sites if any(site in own.sources for own in layouts))
     design = _Design(
         extras,
-        templates.get(witness).stacked(),
+        templates.get(witness),
         _dosed(templates, method, extras),
         [own.targets[0] for own in layouts if targets and own.targets[0] in pool],
         [scored, brier] if brier in task.scores and not score else [scored],

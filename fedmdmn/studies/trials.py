@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from hashlib import blake2b
 from math import prod
 from typing import Any
@@ -20,8 +20,6 @@ from fedmdmn.stamp import code_stamp
 from fedmdmn.studies.inventory import Inventory, take_inventory
 
 MAX_RUNS = 100_000
-FEWEST_STACKED = 6
-"""Sites. With fewer, stacking gains little."""
 MOST_RAW_COEFFICIENTS = 2**18
 """Of a linear model on pixels or samples, which takes hundreds of passes over the rows."""
 
@@ -71,18 +69,6 @@ class Template:
         known, suited = self.inventory, method_class(scenario.method).suit(scenario)
         rows = [known.training[site] for site in sources]
         return with_defaults(suited, known.inputs, rows, known.labels.outputs)
-
-    def stacked(self) -> "Template":
-        """With `train.stacked` wherever it is safe and quicker, unless the scenario sets it."""
-        scenario = self.resolved.scenario
-        model, train = scenario.model, scenario.train
-        plain = model.encoder in (None, "mlp") and not (model.batch_norm or model.pretrained)
-        pays = len(self.resolved.sites) >= FEWEST_STACKED and train.precision == "float32"
-        vectors = self.inventory.inputs.modality == "vector"
-        if "stacked" in train.model_fields_set or not (plain and pays and vectors):
-            return self
-        scenario = scenario.model_copy(update={"train": train.model_copy(update={"stacked": True})})
-        return replace(self, resolved=replace(self.resolved, scenario=scenario))
 
     def trial(
         self,

@@ -14,6 +14,7 @@ from fedmdmn.core.state import MODEL
 from fedmdmn.core.sums import Sums
 from fedmdmn.models.network import Network
 from fedmdmn.training import absence, stacks, trainer
+from fedmdmn.training.perceptron import is_perceptron
 from fedmdmn.training.trainer import Objective
 
 
@@ -35,8 +36,8 @@ class LocalSteps(Grouping):
     """`objective` runs at a site, once the round's model is loaded, on what the site was sent.
 
     That holds its `share` of the labelled loss and its `row` of the pull. The model is in the
-    message or else in the site's scratch space. Unless it has a `private` loss, `objective`
-    must also take what several sources were sent, with a leading dimension.
+    message or else in the site's scratch space. At a source, the objective's term is `WrittenOut`
+    unless it has a `private` loss too.
     """
 
     name = "steps"
@@ -91,13 +92,15 @@ class LocalSteps(Grouping):
     def train(self, site: Site, inbox: Payload) -> Payload:
         return trainer.descend(site, *self._begin(site, inbox), key=self.memory)
 
-    def groups(self, handler: Handler, sites: Iterable[Site]) -> list[list[Site]]:
-        plain = getattr(handler, "__func__", None) is LocalSteps.train
-        return stacks.of(self.plan, sites) if plain and not self.private else []
+    def groups(self, handler: Handler, sites: Sequence[str], round: int) -> list[list[str]]:
+        """A plug-in's sites step one by one, since it may have changed what a stack assumes."""
+        scenario = self.plan.scenario
+        plain = getattr(handler, "__func__", None) is LocalSteps.train and not self.private
+        wanted = scenario.train.stacked and ":" not in scenario.method
+        if not (plain and wanted and is_perceptron(self.network)):
+            return []
+        return stacks.of(self.plan, self.network, sites, round)
 
-    def answer_group(
-        self, sites: Sequence[Site], shared: Payload, own: Sequence[Payload]
-    ) -> list[Payload]:
-        inbox = shared | {key: torch.stack([each[key] for each in own]) for key in own[0]}
-        with stacks.blamed(len(sites)):
-            return trainer.descend_stacked(sites, *self._begin(sites[0], inbox), key=self.memory)
+    def answer_group(self, asked: Iterable[tuple[Site, Payload]]) -> list[Payload]:
+        begun = ((site, *self._begin(site, inbox)) for site, inbox in asked)
+        return trainer.descend_together(begun, self.memory)

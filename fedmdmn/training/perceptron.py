@@ -3,6 +3,7 @@
 On so small a network, autograd's bookkeeping costs more than the arithmetic.
 """
 
+from collections.abc import Sequence
 from math import prod
 from typing import cast
 
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from fedmdmn.core.site import Site
 from fedmdmn.data.features import Index
 from fedmdmn.models.network import Network
+from fedmdmn.training.stacks import apart, multiply
 
 _LAYERS = [nn.Identity, nn.Linear, nn.Identity, nn.ReLU, nn.Dropout, nn.Linear]
 MOST_KEPT = 2**22
@@ -26,62 +28,87 @@ def is_perceptron(network: Network) -> bool:
     return [type(layer) for layer in (*network.encoder, *network.predictor)][1:] == _LAYERS
 
 
-class Perceptron:
-    """One copy of the network, or a stack: `values` is (size,) or (sites, size).
-
-    They may change in place between batches. Every other tensor has the same leading dimension.
-    """
-
-    def __init__(self, network: Network, values: Tensor) -> None:
-        self.gradient = torch.empty_like(values)
-        self.layers, self.slopes = _layers(network, values), _layers(network, self.gradient)
-        self.keep = 1 - next(m.p for m in network.predictor if isinstance(m, nn.Dropout))
-        self.random = np.random.SFC64(int(torch.randint(2**62, ())))
-
-    @staticmethod
-    def take(site: Site, rows: Index) -> Tensor:
-        """A site's rows, in the network's view."""
+def take(site: Site, rows: Index) -> Tensor:
+    """A site's rows, in the network's view."""
+    if "view" not in site.scratch:
         network, count = site.network, len(site.features)
         view: nn.Module = next(network.encoder.children())
         if count * prod(network.input_shape) > MOST_KEPT or network.device.type != "cpu":
             return cast(Tensor, view(site.take(rows)))
-        if "view" not in site.scratch:
-            site.scratch["view"] = view(site.take(np.arange(count)))
-        return site.scratch["view"].index_select(0, torch.from_numpy(rows))
+        site.scratch["view"] = view(site.take(np.arange(count)))
+    return site.scratch["view"].index_select(0, torch.from_numpy(rows))
 
-    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The outputs and the features, of rows that `take` gave."""
-        weight, bias, last, last_bias = self.layers
-        z = (x @ weight.mT).add_(bias).relu_()
-        mask = self._mask(z)
-        self.kept = x, z, mask, (dropped := z * mask)
-        return (dropped @ last.mT).add_(last_bias), z
+
+class _Matrices:
+    """One for each site of a stack: `whole`, one by one, and one by one transposed."""
+
+    def __init__(self, whole: Tensor) -> None:
+        self.whole, self.each, self.turned = whole, whole.unbind(), whole.mT.unbind()
+
+
+class Perceptron:
+    """A stack of copies of the network. `values` is (sites, size), and may change in place.
+
+    Each site has its own source of `randoms`, and `rows` rows in each batch.
+    """
+
+    def __init__(
+        self, network: Network, values: Tensor, rows: int, randoms: Sequence[np.random.SFC64]
+    ) -> None:
+        def room(*shape: int) -> Tensor:
+            return apart(len(values), shape, values.device)
+
+        self.gradient, self.randoms = room(values.shape[1]), randoms
+        weight, self.bias, last, self.last_bias = _layers(network, values)
+        d_weight, self.d_bias, d_last, self.d_last_bias = _layers(network, self.gradient)
+        self.weight, self.last = weight.mT.unbind(), last.unbind()
+        self.d_weight, self.d_last = d_weight.unbind(), d_last.unbind()
+        self.hidden, self.dropped = (_Matrices(room(rows, network.features)) for _ in range(2))
+        self.outputs = _Matrices(room(last.shape[1], rows))  # a softmax is quicker across rows
+        self.on, self.mask = room(rows, network.features), room(rows, network.features)
+        self.count = torch.zeros_like(self.bias)
+        """(sites, 1, width): the rows that have turned each unit on."""
+        dropout = next(m.p for m in network.predictor if isinstance(m, nn.Dropout))
+        self.keep = max(1, round(256 * (1 - dropout)))
+        """Of the 256 values of a random byte. PyTorch's own draws would be a third of a round."""
+
+    def forward(self, x: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """The outputs, and the features until `backward`, of each site's rows from `take`."""
+        self.x, z = x, self.hidden.whole
+        multiply(x, self.weight, self.hidden.each)
+        torch.sign(z.add_(self.bias).relu_(), out=self.on)
+        self.count += self.on.sum(dim=1, keepdim=True)
+        torch.mul(z, self._draw_mask(), out=self.dropped.whole)
+        multiply(self.last, self.dropped.turned, self.outputs.each)
+        return (self.outputs.whole * (256 / self.keep)).add_(self.last_bias.mT).mT, z
 
     def backward(self, d_outputs: Tensor, d_features: Tensor | None) -> Tensor:
         """A loss's gradient in the values, from its gradients in what `forward` last gave."""
-        (x, z, mask, dropped), (d_weight, d_bias, d_last, d_last_bias) = self.kept, self.slopes
-        d_z = (d_outputs @ self.layers[2]).mul_(mask)
+        slopes, d_z = self.outputs, self.hidden
+        torch.mul(d_outputs.mT, 256 / self.keep, out=slopes.whole)
+        multiply(slopes.each, self.dropped.each, self.d_last)
+        self.d_last_bias[:, 0] = d_outputs.sum(dim=1)
+        multiply(slopes.turned, self.last, d_z.each)
+        d_z.whole.mul_(self.mask)
         if d_features is not None:
-            d_z.add_(d_features)
-        d_z.mul_(z.sign())
-        torch.matmul(d_z.mT, x, out=d_weight)
-        torch.sum(d_z, dim=-2, keepdim=True, out=d_bias)
-        torch.matmul(d_outputs.mT, dropped, out=d_last)
-        torch.sum(d_outputs, dim=-2, keepdim=True, out=d_last_bias)
+            d_z.whole.add_(d_features)
+        d_z.whole.mul_(self.on)
+        multiply(d_z.turned, self.x, self.d_weight)
+        self.d_bias[:, 0] = d_z.whole.sum(dim=1)
         return self.gradient
 
-    def _mask(self, z: Tensor) -> Tensor:
-        """Dropout's, at four draws a random word. PyTorch's own would be a third of a round."""
-        draws = self.random.random_raw(z.numel() // 4 + 1).view(np.uint16)[: z.numel()]
-        kept = (draws < int(self.keep * 2**16)) * np.float32(1 / self.keep)
-        return torch.from_numpy(kept).to(z.device).view(z.shape)
+    def _draw_mask(self) -> Tensor:
+        sites, rows, width = self.mask.shape
+        words = np.concatenate([own.random_raw(-(-rows * width // 8)) for own in self.randoms])
+        kept = words.view(np.uint8).reshape(sites, -1)[:, : rows * width] <= self.keep - 1
+        return self.mask.copy_(torch.from_numpy(kept.view(np.uint8)).view(self.mask.shape))
 
 
 def _layers(network: Network, values: Tensor) -> list[Tensor]:
     """Views of the two weights, and of the two biases as rows."""
     tensors = network.flat.tensors.values()
-    parts = values.split([tensor.numel() for tensor in tensors], dim=-1)
+    parts = values.split([tensor.numel() for tensor in tensors], dim=1)
     return [
-        part.unflatten(-1, (-1, tensor.shape[-1]))
+        part.view(len(values), -1, tensor.shape[-1])
         for part, tensor in zip(parts, tensors, strict=True)
     ]

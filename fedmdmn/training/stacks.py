@@ -1,68 +1,49 @@
-"""Gradients of many copies of a small network at once, each copy with a row of values."""
+"""Small sites step together, a row of values each, since calling PyTorch costs more than its work.
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import Any
+A site's bits must not depend on who shares its stack: in a deployment it is alone. So it draws
+its own random numbers, its matrices are multiplied by themselves, and its row is laid out `apart`.
+"""
+
+from collections.abc import Sequence
+from math import prod
 
 import torch
 from torch import Tensor
-from torch.func import functional_call, vmap
 
 from fedmdmn.core.plan import Plan
-from fedmdmn.core.site import Site, Source
-from fedmdmn.errors import RunError
 from fedmdmn.models.network import Network
+from fedmdmn.training.absence import pace
 
-FEWEST, MOST = 4, 64
-"""Sites in a stack. Fewer are quicker one by one, and more take too much memory."""
+MOST_VALUES = 2**18
+"""In a stack's models and in one batch's features. More would not stay in the processor's cache."""
+_LINE = 16
+"""Values in the 64 bytes to which PyTorch aligns a new tensor."""
 
 
-def of(plan: Plan, sites: Iterable[Site]) -> list[list[Site]]:
-    """One process's sources that go at full pace, in as few even stacks as will do.
+def of(plan: Plan, network: Network, sites: Sequence[str], round: int) -> list[list[str]]:
+    """The sources that go at full pace, in as few even stacks as will do."""
+    assert plan.scenario.train.batch_size
+    alike = [site for site in sites if site not in plan.targets and pace(plan, site, round) == 1]
+    each = len(network.flat.values) + plan.scenario.train.batch_size * network.features
+    count = -(-len(alike) // max(1, MOST_VALUES // each))
+    return [stack for first in range(count) if len(stack := alike[first::count]) > 1]
 
-    A plug-in's are not stacked, since it may have changed what a stack assumes.
+
+def apart(sites: int, shape: Sequence[int], device: torch.device) -> Tensor:
+    """An empty (sites, *shape), with a gap after each site's part, which is aligned as if alone.
+
+    Rounding can depend on alignment, and on whether a value falls in the tail of a vector loop.
     """
-    if not plan.scenario.train.stacked or ":" in plan.scenario.method:
-        return []
-    count = -(-len(sites := list(sites)) // MOST)
-    dealt = (sites[i::count] for i in range(count))
-    stacks: list[list[Site]] = [
-        [site for site in stack if isinstance(site, Source) and site.pace == 1] for stack in dealt
-    ]
-    return [stack for stack in stacks if len(stack) >= FEWEST]
+    size = prod(shape)
+    room = torch.empty(sites, (size // _LINE + 1) * _LINE, device=device)
+    return room[:, :size].view(sites, *shape)
 
 
-@contextmanager
-def blamed(size: int) -> Iterator[None]:
-    """A stack cannot say whose fault an error was, so say how to find out."""
-    try:
-        yield
-    except Exception as error:
-        raise RunError(
-            f"{type(error).__name__}: {error}. It was stepped in a stack of {size} sites. To step "
-            "them one by one, remove train.stacked."
-        ) from error
+def stacked(rows: Sequence[Tensor], device: torch.device) -> Tensor:
+    return apart(len(rows), rows[0].shape, device).copy_(torch.stack(list(rows)))
 
 
-class Copies:
-    """What a stack's `Perceptron` does, for any network, by autograd."""
-
-    take = staticmethod(Site.take)
-
-    def __init__(self, network: Network, values: Tensor) -> None:
-        self.network, self.values = network.train(), values.detach().requires_grad_()
-
-    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        def one(own: Tensor, x: Tensor) -> Any:
-            return functional_call(
-                self.network, self.network.flat.named(own), x, {"features": True}
-            )
-
-        self.outputs, self.z = vmap(one, randomness="different")(self.values, x)
-        return self.outputs.detach(), self.z.detach()
-
-    def backward(self, d_outputs: Tensor, d_features: Tensor | None) -> Tensor:
-        loss = (self.outputs * d_outputs).sum()
-        if d_features is not None:
-            loss = loss + (self.z * d_features).sum()
-        return torch.autograd.grad(loss, self.values)[0]
+def multiply(left: Sequence[Tensor], right: Sequence[Tensor], out: Sequence[Tensor]) -> None:
+    """Site by site, since a library may round a batch of products otherwise than one."""
+    for a, b, product in zip(left, right, out, strict=True):
+        torch.mm(a, b, out=product)

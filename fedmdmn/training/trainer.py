@@ -1,6 +1,6 @@
 """The one trainer: local steps on an objective, at one site or at a stack of them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import ceil
@@ -17,18 +17,25 @@ from fedmdmn.core.site import Site, Source
 from fedmdmn.data.features import Index
 from fedmdmn.tasks.classification import Classification
 from fedmdmn.tasks.task import Task
-from fedmdmn.training.perceptron import Perceptron, is_perceptron
-from fedmdmn.training.stacks import Copies
+from fedmdmn.training import stacks
+from fedmdmn.training.perceptron import Perceptron, is_perceptron, take
 
 Term = Callable[[Tensor], Tensor]
-"""A loss of a batch's features (rows, width); in a stack, the sum over (sites, rows, width)."""
+"""A loss of a batch's features (rows, width)."""
 
 
 @dataclass(frozen=True)
 class WrittenOut:
-    """A `Term` that is known by its gradient in the features, which spares the use of autograd."""
+    """A `Term` that is known by its gradient in the features, so the network needs no autograd.
+
+    It uses neither the network nor random numbers.
+    """
 
     slope: Callable[[Tensor], Tensor]
+
+    @classmethod
+    def of(cls, term: Term) -> "WrittenOut":
+        return cls(partial(_slope, term))
 
     def __call__(self, z: Tensor) -> Tensor:
         return (z * self.slope(z.detach())).sum()
@@ -39,12 +46,12 @@ class Objective:
     """What a site lowers. It never draws a batch or takes a step."""
 
     labelled: Tensor | float = 1.0
-    """A source's share of the task's loss; in a stack, one a site."""
+    """A source's share of the task's loss."""
     term: Term | None = None
     proximal: float = 0.0
     """The weight of half the squared distance from the round's first model (Li et al. 2020)."""
     private: Callable[[Tensor, Tensor], Tensor] | None = None
-    """A further loss of a source's features and labels. It cannot be stacked."""
+    """A further loss of a source's features and labels."""
     rows: Index | None = None
     """A target's rows for all of the round's steps in turn, if the term must know them."""
 
@@ -58,11 +65,9 @@ def stepped(site: Site, model: Tensor, loss: Callable[[], Tensor], **how: Any) -
 
 def descend(site: Site, model: Tensor, objective: Objective, **how: Any) -> Payload:
     """Step from `model`. Gives the update, and the mean labelled loss, which is 0 at a target."""
+    if _needs_no_autograd(site, objective):
+        return _descend_stacked([_Drawn(site, model, objective, **how)])[0]
     network, flat, term = site.network, site.network.flat, objective.term
-    simple = not objective.private and (term is None or isinstance(term, WrittenOut))
-    # The plain view keeps PyTorch's own dropout, and so the draws that stored runs were begun with.
-    if simple and site.plan.scenario.model.view == "tamed" and is_perceptron(network):
-        return descend_stacked([site], model, objective, **how)[0]
     if not isinstance(site, Source):
         assert term is not None and site.plan.scenario.train.batch_size
         rows, size = objective.rows, site.plan.scenario.train.batch_size
@@ -92,68 +97,94 @@ def descend(site: Site, model: Tensor, objective: Objective, **how: Any) -> Payl
     return stepped(site, model, loss, **how) | {"loss": torch.stack(labelled).mean()}
 
 
-def descend_stacked(
-    sites: Sequence[Site],
-    model: Tensor,
-    objective: Objective,
-    key: str = "momentum",
-    steps: int | None = None,
-) -> list[Payload]:
-    """What `descend` does at one site or at each of some sources, with no module called."""
-    assert objective.private is None
-    first, term = sites[0], objective.term
-    network, task, train = first.network, first.plan.task, first.plan.scenario.train
-    assert train.local_steps and train.batch_size
-    steps, size = ceil(first.pace * (steps or train.local_steps)), train.batch_size
+def descend_together(asked: Iterable[tuple[Site, Tensor, Objective]], key: str) -> list[Payload]:
+    """What `descend` gives at each site of a stack, bit for bit.
 
-    def joined(parts: list[Tensor]) -> Tensor:
-        return (torch.stack(parts) if len(sites) > 1 else parts[0]).to(network.device)
+    Each site's generator must be seeded as it is taken from `asked`.
+    """
+    return _descend_stacked([_Drawn(site, model, own, key) for site, model, own in asked])
 
-    start, sources = model.to(network.device), [s for s in sites if isinstance(s, Source)]
-    values = joined([start] * len(sites)) if len(sites) > 1 else start.clone()
-    optimiser = Optimiser(train, first.progress, values, added=not sources)
-    kept = [s.state[key] if key in s.state else optimiser.fresh_memory() for s in sites]
-    layers = (Perceptron if is_perceptron(network) else Copies)(network, values)
-    drawn, along = [site.draw(steps * size) for site in sites], values.ndim - 1
-    x = joined([layers.take(site, rows) for site, rows in zip(sites, drawn, strict=True)])
-    labels = [site.labels(rows) for site, rows in zip(sources, drawn, strict=False)]
-    y = joined(labels).split(size, along) if sources else ()
-    share = torch.as_tensor(objective.labelled, device=network.device)[..., None, None]
 
-    memory, seen, features = joined(kept), [], []
-    for step, rows in enumerate(x.split(size, along)):
-        outputs, z = layers.forward(rows)
-        seen.append(outputs)
-        features.append(z)
-        d_outputs = _loss_slope(task, outputs, y[step]).mul_(share) if y else 0 * outputs
-        gradient = layers.backward(d_outputs, _slope(term, z) if term else None)
-        if objective.proximal:
-            gradient.add_(values - start, alpha=objective.proximal)
+def _needs_no_autograd(site: Site, objective: Objective) -> bool:
+    """The plain view keeps PyTorch's own dropout, whose draws stored runs were begun with."""
+    scenario, term = site.plan.scenario, objective.term
+    simple = not objective.private and (term is None or isinstance(term, WrittenOut))
+    wanted = scenario.train.stacked or scenario.model.view == "tamed"
+    return simple and wanted and is_perceptron(site.network)
+
+
+class _Drawn:
+    """A site that has made every random draw for its local steps, and so can wait for others."""
+
+    def __init__(
+        self,
+        site: Site,
+        model: Tensor,
+        objective: Objective,
+        key: str = "momentum",
+        steps: int | None = None,
+    ) -> None:
+        train = site.plan.scenario.train
+        assert train.local_steps and train.batch_size and not objective.private
+        self.site, self.model, self.objective, self.key = site, model, objective, key
+        self.steps, self.size = ceil(site.pace * (steps or train.local_steps)), train.batch_size
+        self.random = np.random.SFC64(int(torch.randint(2**62, ())))
+        self.rows = site.draw(self.steps * self.size)
+
+    def batches(self) -> Sequence[Tensor]:
+        return take(self.site, self.rows).view(self.steps, self.size, -1).unbind()
+
+    def slope(self, z: Tensor) -> Tensor:
+        assert isinstance(self.objective.term, WrittenOut)
+        return self.objective.term.slope(z)
+
+
+def _descend_stacked(stack: Sequence[_Drawn]) -> list[Payload]:
+    """The steps of one target, or of some sources, with no module called."""
+    first, sites = stack[0], [own.site for own in stack]
+    network, plan, device = first.site.network, first.site.plan, first.site.network.device
+    labels = [own.site.labels(own.rows) for own in stack if isinstance(own.site, Source)]
+    y = torch.stack(labels).unflatten(1, (first.steps, first.size)) if labels else None
+    shares = torch.tensor([float(own.objective.labelled) for own in stack], device=device)
+
+    start = torch.stack([own.model for own in stack]).to(device)
+    values = stacks.apart(len(stack), start.shape[1:], device).copy_(start)
+    optimiser = Optimiser(plan.scenario.train, first.site.progress, values, added=y is None)
+    fresh = optimiser.fresh_memory()
+    memory = stacks.stacked([site.state.get(first.key, fresh) for site in sites], device)
+    layers = Perceptron(network, values, first.size, [own.random for own in stack])
+    seen = []
+    for step, x in enumerate(zip(*(own.batches() for own in stack), strict=True)):
+        outputs, z = layers.forward(x)
+        seen.append(outputs.mT)
+        d_outputs = 0 * outputs if y is None else _loss_slope(plan.task, outputs, y[:, step])
+        d_z = torch.stack([*map(_Drawn.slope, stack, z)]) if first.objective.term else None
+        gradient = layers.backward(d_outputs.mul_(shares[:, None, None]), d_z)
+        if first.objective.proximal:
+            gradient.add_(values - start, alpha=first.objective.proximal)
         optimiser.step(gradient, memory)
 
-    if layer := first.exposed:
-        on = torch.cat(features, dim=along).sign_().sum(dim=along)
-        each = (part.view(len(sites), -1) for part in (on, values, memory))
-        for site, units, own, remembered in zip(sites, *each, strict=True):
-            lone_units.put_back(layer, units, site.enough(steps * size), own, start, remembered)
-    losses = torch.zeros(len(sites))
-    if y:
-        batches = (torch.stack(part).flatten(0, along) for part in (seen, y))
-        losses = task.loss(*batches).view(steps, -1).mean(dim=0).cpu()
-    for site, own in zip(sites, memory.view(len(sites), -1), strict=True):
-        site.state[key] = own
-    updates = values.sub_(start).cpu().view(len(sites), -1)
+    if layer := first.site.exposed:
+        enough = torch.tensor([[site.enough(len(first.rows))] for site in sites], device=device)
+        lone_units.put_back(layer, layers.count[:, 0], enough, values, start, memory)
+    losses = torch.zeros(len(stack))
+    if y is not None:
+        batches = plan.task.loss(torch.stack(seen, dim=1).flatten(0, 1).mT, y.flatten(0, 1))
+        losses = batches.view(len(stack), -1).mean(dim=1).cpu()
+    for site, own in zip(sites, memory, strict=True):
+        site.state[first.key] = own
+    updates = (values - start).cpu()
     return [{"update": u, "loss": loss} for u, loss in zip(updates, losses, strict=True)]
 
 
 def _slope(function: Term, at: Tensor) -> Tensor:
-    if isinstance(function, WrittenOut):
-        return function.slope(at)
     at = at.detach().requires_grad_()
     return torch.autograd.grad(function(at).sum(), at)[0]
 
 
 def _loss_slope(task: Task, outputs: Tensor, y: Tensor) -> Tensor:
+    """Of each site's mean loss, in its outputs (sites, rows, width)."""
     if not isinstance(task, Classification):
         return _slope(partial(task.loss, y=y), outputs)
-    return outputs.softmax(dim=-1).scatter_(-1, y[..., None], -1.0, reduce="add").div_(y.shape[-1])
+    chances = outputs.mT.softmax(dim=1)
+    return chances.scatter_(1, y[:, None], -1.0, reduce="add").div_(y.shape[1]).mT

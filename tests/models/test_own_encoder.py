@@ -71,20 +71,19 @@ def test_a_frozen_batch_norm_keeps_its_statistics():
 
 
 @pytest.mark.parametrize(
-    ("name", "train", "message"),
+    ("name", "message"),
     [
-        ("a plain attribute", {}, "state that cannot be saved"),
-        ("a growing buffer", {}, "state that cannot be saved"),
-        ("one module for all", {}, "same layers each time"),
-        ("doubles", {}, "not float32"),
-        ("a fixed batch", {}, "gives 2 rows for 5"),
-        ("a tuple", {}, "it gives .*tuple"),
-        ("batch norm", {"stacked": True}, "cannot be stacked"),
+        ("a plain attribute", "state that cannot be saved"),
+        ("a growing buffer", "state that cannot be saved"),
+        ("one module for all", "same layers each time"),
+        ("doubles", "not float32"),
+        ("a fixed batch", "gives 2 rows for 5"),
+        ("a tuple", "it gives .*tuple"),
     ],
 )
-def test_an_encoder_that_cannot_be_copied_or_trained_is_refused(tmp_path, name, train, message):
+def test_an_encoder_that_cannot_be_copied_or_trained_is_refused(tmp_path, name, message):
     with pytest.raises(UserError, match=message):
-        fedmdmn.check(scenario(write_sites(tmp_path), model=own(name), train=train))
+        fedmdmn.check(scenario(write_sites(tmp_path), model=own(name)))
 
 
 @pytest.mark.parametrize(

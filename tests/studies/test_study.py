@@ -252,11 +252,3 @@ def test_a_source_with_no_events_trains_nothing_alone_and_fails_nothing(
     change(tmp_path / "sites/a.npz", y=np.zeros_like)
     with pytest.raises(UserError, match="Training needs two classes"):
         study(scenario, seeds=1)
-
-
-def test_many_table_sites_are_stacked_unless_the_scenario_says(federation, study, made):
-    scenario = federation(dict.fromkeys("tabcde", 0), ["t"], task="regression")
-    study(scenario, seeds=1)
-    study(scenario, seeds=1, overrides={"train.stacked": False})
-    study(scenario, seeds=1, overrides={"model.batch_norm": True})
-    assert [run.train.stacked for run in made] == [True, False, False]

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,12 +9,14 @@ from direct import Direct
 from federations import run, scenario, write_sites
 from safetensors.torch import load_file
 
-from fedmdmn import RunError, UserError
+from fedmdmn import RunError
+from fedmdmn.core.plan import Plan
 from fedmdmn.core.site import Site
+from fedmdmn.core.state import SiteState
 from fedmdmn.methods.fedavg import FedAvg
+from fedmdmn.tasks.task import Labels
 from fedmdmn.training import trainer
-from fedmdmn.training.perceptron import Perceptron, is_perceptron
-from fedmdmn.training.stacks import Copies
+from fedmdmn.training.perceptron import Perceptron
 
 pytestmark = pytest.mark.usefixtures("brief_survey")
 ROWS = dict.fromkeys("abcdet", 40)
@@ -21,14 +25,14 @@ ROWS = dict.fromkeys("abcdet", 40)
 @pytest.fixture
 def stacks(monkeypatch):
     """The size of each stack that was stepped to its end."""
-    sizes, descend = [], trainer.descend_stacked
+    sizes, descend = [], trainer.descend_together
 
-    def counted(sites, *arguments, **keys):
-        replies = descend(sites, *arguments, **keys)
-        sizes.extend([len(sites)] * (len(sites) > 1))
+    def counted(*arguments):
+        replies = descend(*arguments)
+        sizes.append(len(replies))
         return replies
 
-    monkeypatch.setattr(trainer, "descend_stacked", counted)
+    monkeypatch.setattr(trainer, "descend_together", counted)
     return sizes
 
 
@@ -38,27 +42,61 @@ def stacks(monkeypatch):
         ("fedavg", "classification", "adamw"),
         ("mdmn", "regression", "sgd"),
         ("mdmn-plus", "classification", "sgd"),
-        ("kd3a", "classification", "sgd"),
-        ("mdan", "classification", "sgd"),
+        ("mdan", "classification", "adam"),
         ("dan", "classification", "sgd"),
     ],
 )
-def test_on_the_same_batches_stacked_sites_give_the_same_model_to_rounding(
-    tmp_path, monkeypatch, stacks, method, task, optimiser
-):
-    def draw(site, size=None):
-        return np.resize(site.training[:8], size or 8)
+def test_stacked_sites_give_the_bits_of_lone_ones(tmp_path, stacks, method, task, optimiser):
+    keys = scenario(write_sites(tmp_path / "sites", ROWS, task=task), method=method, forecast=False)
+    keys |= {"model": {"width": 9}, "options": {"fedavg": {"proximal": 0.5}}}
+    changes = {"train.clip": 0.5, "train.optimiser": optimiser}
+    assert not run(keys, tmp_path / "a", overrides=changes | {"train.stacked": False})["stacked"]
+    assert not stacks
+    assert run(keys, tmp_path / "b", overrides=changes)["stacked"]
+    assert set(stacks) == {5}
+    for name in ("model.safetensors", "metrics.jsonl"):
+        assert (tmp_path / "a" / name).read_bytes() == (tmp_path / "b" / name).read_bytes()
 
-    monkeypatch.setattr(Site, "draw", draw)
-    keys = scenario(write_sites(tmp_path / "sites", ROWS, task=task), method=method)
-    keys |= {"model": {"width": 8, "dropout": 0}, "options": {"fedavg": {"proximal": 0.5}}}
-    for stacked in (False, True):
-        changes = {"train.stacked": stacked, "train.clip": 0.5, "train.optimiser": optimiser}
-        assert run(keys, tmp_path / str(stacked), overrides=changes)["stacked"] == stacked
-        assert stacks == [5, 5, 5] * stacked * (2 if method == "mdmn-plus" else 1)  # its anchor
-    torch.testing.assert_close(
-        *(load_file(tmp_path / f"{stacked}/model.safetensors") for stacked in (False, True))
-    )
+
+@pytest.mark.parametrize("seed", range(18))
+def test_a_sites_bits_do_not_depend_on_its_stack_whatever_the_shapes(seed):
+    rng = np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    inputs, width, batch = (int(rng.integers(2, most)) for most in (70, 140, 70))
+    data = {name: (torch.randn(30, inputs), torch.arange(30) % 2) for name in "abcde"}
+    train = {"batch_size": batch, "optimiser": ("sgd", "adam")[seed % 2], "clip": 0.1}
+    direct = Direct(data, FedAvg, model={"width": width, "view": "tamed"}, train=train)
+    task = ("classification", "regression", "survival")[seed % 3]
+    classes = tuple(map(str, range(rng.integers(2, 20)))) if task == "classification" else ()
+    plan = Plan(**dict(direct.plan) | {"labels": Labels(task=task, classes=classes)})
+    y = {
+        "classification": rng.integers(len(classes) or 1, size=30),
+        "regression": rng.normal(size=30).astype(np.float32),
+        "survival": np.stack([rng.integers(1, 9, 30), rng.integers(2, size=30)], 1).astype("f4"),
+    }[task]
+    model = plan.network().flat.copy()
+
+    def two_rounds(*groups):
+        sites = {
+            name: replace(site, plan=plan, network=plan.network(), y=y, least=5, state=SiteState())
+            for name, site in direct.sites.items()
+        }
+
+        def seeded(names):
+            for name in names:
+                torch.manual_seed(ord(name))
+                yield sites[name], model, trainer.Objective(ord(name) / 100)
+
+        return {
+            name: reply
+            for names in groups * 2
+            for name, reply in zip(names, trainer.descend_together(seeded(names), "m"), strict=True)
+        }
+
+    alone = two_rounds(*"abcde")
+    assert alone["a"]["update"].abs().sum() > 0
+    for groups in (["abcde"], ["eb", "dca"]):
+        torch.testing.assert_close(two_rounds(*groups), alone, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("task", ["classification", "regression"])
@@ -79,29 +117,22 @@ def test_each_site_of_a_stack_follows_its_own_share_of_the_loss():
     server = ByHand(FedAvg, train={"batch_size": 48})  # a's rows three times, and b's twice
     first, shares = server.state["model"], {"a": 0.2, "b": 0.9}
     server.own.flat.load(first)
-    sites, objective = (
-        [server.sites[s] for s in shares],
-        trainer.Objective(torch.tensor([0.2, 0.9])),
-    )
-    for site in sites:
+    for site in server.sites.values():
         site.progress = server.progress
-    replies = trainer.descend_stacked(sites, first, objective)
+    asked = [(server.sites[s], first, trainer.Objective(share)) for s, share in shares.items()]
+    replies = trainer.descend_together(asked, "momentum")
     for reply, (site, share) in zip(replies, shares.items(), strict=True):
         expected = -RATE * server.gradient(server.labelled({site: share}))
         torch.testing.assert_close(reply["update"], expected)
 
 
-@pytest.mark.parametrize("written_out", [True, False])
-def test_a_stacks_gradient_is_that_of_each_copy_with_dropout_at_its_rate(written_out):
+def test_a_stacks_gradient_is_that_of_each_copy_with_dropout_at_its_rate():
     """With one row and one output, the last layer's gradient shows which features were kept."""
     torch.manual_seed(0)
     data = {"a": (torch.randn(2, 3), torch.arange(2)), "t": (torch.randn(2, 3), None)}
     network = Direct(data, FedAvg, model={"width": 200, "dropout": 0.25}).part.network
-    if not written_out:
-        network.encoder.append(torch.nn.Identity())
-    assert is_perceptron(network) == written_out
     values, x = torch.randn(9, len(network.flat.values)), torch.randn(9, 1, 3)
-    layers = (Perceptron if written_out else Copies)(network, values)
+    layers = Perceptron(network, values, 1, [np.random.SFC64(seed) for seed in range(9)])
     found = layers.backward(torch.tensor([1.0, 0]).expand(9, 1, 2), 2 * layers.forward(x)[1])
 
     kept, active = 0, 0
@@ -118,25 +149,18 @@ def test_a_stacks_gradient_is_that_of_each_copy_with_dropout_at_its_rate(written
 
 def test_stacked_sites_learn_with_dropout(tmp_path, stacks):
     keys = scenario(write_sites(tmp_path / "sites", ROWS), rounds=15)
-    result = run(keys, tmp_path / "run", overrides={"train.stacked": True})
+    result = run(keys, tmp_path / "run")
     assert result["targets"]["t"]["auc"] > 0.9
     assert len(stacks) == 15
 
 
 def test_a_stack_that_diverges_names_a_site(tmp_path):
-    train = {"stacked": True, "learning_rate": 1e20, "clip": None}
+    train = {"learning_rate": 1e20, "clip": None}
     with pytest.raises(RunError, match=r'site "\w", round \d: .*not finite'):
         run(scenario(write_sites(tmp_path / "sites", ROWS), train=train), tmp_path / "run")
 
 
-def test_images_cannot_be_stacked(tmp_path):
+def test_images_step_one_by_one_even_if_the_scenario_asks_for_stacks(tmp_path, stacks):
     keys = scenario(write_sites(tmp_path / "sites", modality="image"), train={"stacked": True})
-    with pytest.raises(UserError, match="only sites whose rows are vectors"):
-        run(keys, tmp_path / "run")
-
-
-def test_a_fault_in_stacked_steps_fails_the_run_rather_than_slowing_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(trainer, "descend_stacked", lambda *_, key: 1 / 0)
-    keys = scenario(write_sites(tmp_path / "sites", ROWS), train={"stacked": True})
-    with pytest.raises(RunError, match=r"round 1: .*ZeroDivisionError.*remove train\.stacked"):
-        run(keys, tmp_path / "run")
+    assert run(keys | {"rounds": 1}, tmp_path / "run")["rounds"] == 1
+    assert not stacks

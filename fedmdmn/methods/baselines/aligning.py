@@ -12,7 +12,7 @@ from fedmdmn.core.site import Site
 from fedmdmn.core.sums import Sums
 from fedmdmn.models.network import Network
 from fedmdmn.training.local_steps import LocalSteps, Pull
-from fedmdmn.training.trainer import Objective, Term
+from fedmdmn.training.trainer import Objective, Term, WrittenOut
 
 
 def sides(plan: Plan) -> Tensor:
@@ -39,7 +39,7 @@ class Aligning(Method[Options]):
 
     def objective(self, site: Site, inbox: Payload) -> Objective:
         on_device = {key: value.to(site.network.device) for key, value in inbox.items()}
-        return Objective(inbox["share"], self.term(site, on_device))
+        return Objective(inbox["share"], WrittenOut.of(self.term(site, on_device)))
 
     def descend(
         self, server: Server, shares: Tensor, rows: Tensor, strength: float, shared: Payload
