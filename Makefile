@@ -3,6 +3,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 SCENARIO ?= digits
+INSTALL ?= $(VENV)/bin/python -m pip install
 
 .PHONY: run test test-slow lint install
 
@@ -22,8 +23,8 @@ lint: install
 
 install: $(VENV)/installed
 
-$(VENV)/installed: pyproject.toml constraints.txt
+$(VENV)/installed: pyproject.toml setup.py constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Python 3.11 or later is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(INSTALL) --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@

@@ -13,6 +13,14 @@ def pytest_collection_finish():
     gc.freeze()  # or each full collection walks all that the tests imported
 
 
+@pytest.fixture(autouse=True, scope="session")
+def no_waiting_for_the_disk():
+    """Only a power cut could tell, and a tiny run would wait a dozen times."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda handle: None)
+        yield
+
+
 @pytest.fixture
 def brief_survey(monkeypatch):
     """For tests that do not judge the sites' distances: the survey is a third of a tiny run.
