@@ -7,7 +7,7 @@ from rich.text import Text
 from fedmdmn.cli.tables import show_table, show_warnings
 from fedmdmn.errors import Notice, listing
 from fedmdmn.privacy.counts import WITHHELD
-from fedmdmn.reports import outlook
+from fedmdmn.reports import expectations
 from fedmdmn.reports.figures.graph import Graph
 from fedmdmn.results.record import BySite
 from fedmdmn.results.run import AdaptedResult, Result, RunResult
@@ -58,18 +58,18 @@ def _score_rows(task: Task, name: str, target: Target) -> Iterator[tuple[str, ..
         name = ""
 
 
-def show_outlook(result: Result) -> None:
-    for finding in outlook.outlook(result):
+def show_expectations(result: Result) -> None:
+    for finding in expectations.findings(result):
         out.print(Text(finding.headline, "bold"), finding.detail)
-    for table in outlook.forecast_table(result):
+    for table in expectations.forecast_table(result):
         show_table([table.columns, *table.rows])
-    for finding in outlook.shifts(result):
+    for finding in expectations.shifts(result):
         out.print(finding.headline, finding.detail)
 
 
 def show_adapted(saved: Json) -> None:
     result = AdaptedResult.model_validate(saved)
-    show_outlook(result)
+    show_expectations(result)
     show_warnings(result.warnings)
     out.print(f"Saved in {saved['folder']}: open report.html, or predictions.csv.", soft_wrap=True)
 
@@ -98,7 +98,7 @@ def show_result(saved: Json) -> None:
         from fedmdmn.cli.validation import show_validation  # which needs Matplotlib
 
         show_validation(result.validation)
-    show_outlook(result)
+    show_expectations(result)
     if scored := {name: target for name, target in targets.items() if target.scored}:
         show_table(
             [

@@ -10,7 +10,7 @@ from fedmdmn.core.plan import Plan
 from fedmdmn.errors import Refusal
 from fedmdmn.methods.private.cohort import Noised
 from fedmdmn.privacy.masks import Keyring, Offer
-from fedmdmn.protocol.masked import Terms
+from fedmdmn.protocol.masked import SecureSum
 from fedmdmn.protocol.replies import Hello, Ready, Reply
 from fedmdmn.protocol.transport import DTYPES, Answer, Withheld, to_text
 from fedmdmn.values import Json
@@ -58,7 +58,7 @@ def _masked(reply: Payload, declared: Declared, note: Json, ring: Keyring | None
         return reply
     if not ring:
         raise Withheld("it has not met its peers, and so cannot mask its totals.")
-    terms = Terms.model_validate(note["masks"])
+    terms = SecureSum.model_validate(note["masks"])
     at, values = terms.sites.index(ring.name), {name: reply[name] for name in declared.totals}
     values |= {name: values[name] * weights[at] for name, weights in terms.weights.items()}
     words = ring.mask({n: value.numpy() for n, value in values.items()}, terms.sites, terms.number)

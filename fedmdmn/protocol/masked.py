@@ -1,4 +1,4 @@
-"""A secure sum as both ends know it: its terms, and what a reply to it looks like."""
+"""A secure sum as both ends know it: what a call says of it, and what a reply looks like."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -10,7 +10,7 @@ from fedmdmn.core.exchange import UPDATE, Declared, Total
 from fedmdmn.core.plan import Plan
 
 
-class Terms(BaseModel):
+class SecureSum(BaseModel):
     """What a call says of the sum that its replies go into."""
 
     number: NonNegativeInt

@@ -41,26 +41,26 @@ class _Start:
     model: Model
     """It has one predictor, which is the site's."""
     anchor: Model | None
-    basis: TrackRecord
+    record: TrackRecord
     notices: list[Notice]
 
 
 def _saved(folder: Path) -> tuple[RunResult | None, TrackRecord]:
-    """A deployed site's folder has no basis, and a stored run may have none."""
+    """A deployed site's folder has no track record, and a stored run may have none."""
     try:
         result = json.loads((folder / RESULT).read_bytes()) if (folder / RESULT).exists() else {}
-        basis = json.loads((folder / BASIS).read_bytes()) if (folder / BASIS).exists() else {}
-        if basis.get("format", 1) > TrackRecord().format:
+        record = json.loads((folder / BASIS).read_bytes()) if (folder / BASIS).exists() else {}
+        if record.get("format", 1) > TrackRecord().format:
             raise UserError(f"{folder / BASIS}: written by a newer fedmdmn. Upgrade to use it.")
         if "adapted" in result:
             raise UserError(f"{folder}: adapt wrote this folder. Name the run that it came from.")
-        return RunResult(**result) if result else None, TrackRecord.model_validate(basis)
+        return RunResult(**result) if result else None, TrackRecord.model_validate(record)
     except ValueError as error:
         raise UserError(f"{folder}: {RESULT} or {BASIS} is damaged. Restore it.") from error
 
 
 def _start(
-    folder: Path, run: Stored, result: RunResult | None, basis: TrackRecord, site: NewSite
+    folder: Path, run: Stored, result: RunResult | None, record: TrackRecord, site: NewSite
 ) -> _Start:
     """A target of the run keeps its model. Any other site gets an unadapted one if there is one."""
     method = result.chosen.method if result and result.chosen else run.scenario.method
@@ -68,7 +68,7 @@ def _start(
     anchor = store.read(folder / ANCHOR)[0] if (folder / ANCHOR).exists() else None
     if site.name not in run.scenario.targets:
         if anchor:
-            basis = basis.model_copy(update={"rehearsals": basis.anchor_rehearsals})
+            record = record.model_copy(update={"rehearsals": record.anchor_rehearsals})
             method, model, anchor = "fedavg", anchor, None
         elif model.kind != "blend" and method in METHODS and method_class(method).adapts:
             message = (
@@ -83,13 +83,13 @@ def _start(
     own = (model.kind != "blend" and model.own.get(site.name)) or model.at(
         None, run.network
     ).for_new_site(site.features)
-    return _Start(method, Model(model.kind, model.shared | own), anchor, basis, notices)
+    return _Start(method, Model(model.kind, model.shared | own), anchor, record, notices)
 
 
 def _shifted(
-    run: Stored, task: Task, site: NewSite, model: Model, basis: TrackRecord
+    run: Stored, task: Task, site: NewSite, model: Model, record: TrackRecord
 ) -> list[ShiftedColumn]:
-    if basis.sources is None:
+    if record.sources is None:
         return []
     reader, everything = run.reader, np.arange(len(site.rows))
     inputs, predictor = reader.explain(site.inputs, site.name), model.at(None, run.network)
@@ -100,48 +100,48 @@ def _shifted(
         len(site.rows),
     )
     return shift.shifted(
-        shift.shifts(inputs, own, basis.sources),
+        shift.shifts(inputs, own, record.sources),
         lambda moves: shift.effects(task, predictor, site.features, everything, moves),
     )
 
 
 def _fitted(run: Stored, task: Task, site: NewSite, start: _Start) -> tuple[Model, Target]:
     """The site's model, and its entry in the result."""
-    basis, model, everything = start.basis, start.model, np.arange(len(site.rows))
+    record, model, everything = start.record, start.model, np.arange(len(site.rows))
 
     def belief_of(predictor: Predictor) -> Belief:
-        return Belief.calibrated(task, predictor.outputs(site.features, everything), basis.spread)
+        return Belief.calibrated(task, predictor.outputs(site.features, everything), record.spread)
 
-    believed, prior = (
+    unadapted, prior = (
         belief_of((start.anchor or model).at(None, run.network).unadapted()),
-        basis.prior(),
+        record.prior(),
     )
     predictor = model.at(None, run.network)
     predicted = task.decode(predictor.outputs(site.features, everything))
-    blind, sample = implied(task, believed, predicted), site.sample
+    blind, sample = implied(task, unadapted, predicted), site.sample
     entry = Target(n=len(site.rows), labels_used=len(sample.index) if sample else 0)
     if sample is None:
-        entry.forecast = basis.forecast(task, len(predicted), blind)
+        entry.forecast = record.forecast(task, len(predicted), blind)
         return model, entry
     if isinstance(predictor, BlendPredictor) and predictor.finds_means:
         tensors, outputs = teaching.own_means(predictor, site.features, sample)
         after, taught = (
-            sample.recalibration(task, believed, prior).of(believed),
+            sample.recalibration(task, unadapted, prior).of(unadapted),
             task.decode(outputs),
         )
-        entry.forecast = narrowed(task, basis, blind, taught, taught, after, sample)
+        entry.forecast = narrowed(task, record, blind, taught, taught, after, sample)
         entry.trained = "own-means"
         return Model(model.kind, tensors), entry
     if start.anchor:  # no rehearsal tells how much too sure self-training left the model
         prior = replace(prior, slope=1)
     change = sample.recalibration(task, belief := belief_of(predictor), prior)
-    slope, after = change.slope / (1 if task.has_noise else basis.spread), change.of(belief)
+    slope, after = change.slope / (1 if task.has_noise else record.spread), change.of(belief)
     model = Model(model.kind, predictor.recalibrated(slope, change.offsets))
     predictor, recalibrated = model.at(None, run.network), task.decode(after.outputs)
     weights = teaching.last_layer(task, predictor, site.features, sample, belief.noise)
     entry.trained = "last-layer" if weights else None
     entry.recalibration = Recalibration(slope=slope, offsets=change.offsets.tolist())
-    entry.forecast = narrowed(task, basis, blind, predicted, recalibrated, after, sample)
+    entry.forecast = narrowed(task, record, blind, predicted, recalibrated, after, sample)
     model = Model(model.kind, model.shared | weights)
     if horizon := task.labels.horizon:
         new = model.at(None, run.network).outputs(site.features, sample.index)
@@ -157,15 +157,15 @@ def adapt(
     run, folder = Stored.open(source).reading(encoding), Folder(out, "adaptation")
     if RESULT in folder.names():
         raise UserError(f"{out}: adapt has finished here. Choose another --out, or delete it.")
-    before, basis = _saved(source)
+    before, record = _saved(source)
     labels, task, site = run.card.labels, task_of(run.card.labels), NewSite.read(run, data, accept)
-    start = _start(source, run, before, basis, site)
+    start = _start(source, run, before, record, site)
     model, entry = _fitted(run, task, site, start)
     outputs = model.at(None, run.network).outputs(site.features, np.arange(len(site.rows)))
     entry = entry.model_copy(update=task.label_free(outputs))
-    entry.shifted = _shifted(run, task, site, model, basis)
+    entry.shifted = _shifted(run, task, site, model, record)
     notices = [*site.notices, *start.notices]
-    if basis.sources is None and site.inputs.modality == "vector":
+    if record.sources is None and site.inputs.modality == "vector":
         message = "The run kept no sums of the sources' columns, so none can be compared."
         notices.append(Notice(site.name, "no-basis", message))
     result = AdaptedResult(
@@ -181,7 +181,7 @@ def adapt(
         targets={site.name: entry},
         rehearsals=[
             rehearsal_entry(task, each, in_forecast=True, in_choice=False)
-            for each in start.basis.rehearsals
+            for each in start.record.rehearsals
         ],
         warnings=notices,
     )

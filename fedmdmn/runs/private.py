@@ -7,12 +7,10 @@ has already paid for, so the run comes to where it was at no cost.
 import json
 import secrets
 import time
-from importlib.metadata import version
 
 from fedmdmn import predictions
 from fedmdmn.core.plan import Plan
 from fedmdmn.data import open_reader
-from fedmdmn.data.outcome import outcome_words
 from fedmdmn.errors import Notice, RunError, UserError, listing
 from fedmdmn.files import write_atomically
 from fedmdmn.forecast.track_record import TrackRecord
@@ -22,11 +20,11 @@ from fedmdmn.methods.private.descent import Private
 from fedmdmn.methods.private.tally import unscored
 from fedmdmn.models import store
 from fedmdmn.privacy.noise import epsilon_of
-from fedmdmn.results.record import FORMAT
 from fedmdmn.results.run import Chosen, RunResult, Spent
 from fedmdmn.results.sites import Bound, SiteScores, Target
 from fedmdmn.runs.journal import SITES
 from fedmdmn.runs.public_plan import public_plan
+from fedmdmn.runs.results import head_of
 from fedmdmn.runs.run import BASIS, RESULT, Job, Run
 from fedmdmn.scenario import Scenario, files, validate
 from fedmdmn.seeds import seed_of
@@ -85,7 +83,7 @@ class PrivateRun(Run):
         scenario, own = self.job.scenario, self.out / SITES
         if begun := "scenario.yaml" in self.folder.names():
             self._require_same(scenario)
-        ticket = (own / _TICKET).read_text() if begun else secrets.token_hex(16)
+        ticket = (own / _TICKET).read_text("utf-8") if begun else secrets.token_hex(16)
         plan = public_plan(scenario, self.federation.channel.sites)
         masking.require_enough(plan)
         fit = self._fit(plan.model_copy(update={"ticket": ticket}))
@@ -95,7 +93,7 @@ class PrivateRun(Run):
             self.folder.write("scenario.yaml", files.to_yaml(scenario))
             taken = _method(fit).census.take(fit.server)
         found = str(seed_of(taken.plan.rows, taken.means.tolist()))
-        if (own / _CENSUS).exists() and (own / _CENSUS).read_text() != found:
+        if (own / _CENSUS).exists() and (own / _CENSUS).read_text("utf-8") != found:
             raise RunError(
                 "a site has lost its record of what this run spent, so it has now spent more than "
                 "privacy.epsilon, and the run cannot go on."
@@ -138,18 +136,9 @@ class PrivateRun(Run):
         columns = listing(plan.inputs.preprocessing["needs"], 24)
         unknown = Bound(source_error=None, distance=None)
         result = RunResult(
-            format=FORMAT,
-            version=version("fedmdmn"),
-            method=asked.method,
+            **head_of(fit, asked),
             reference=None,
-            seed=asked.seed,
             rounds=plan.rounds,
-            task=plan.labels.task,
-            classes=list(plan.labels.classes),
-            **plan.labels.decision,
-            outcome=outcome_words(asked.data, plan.labels),
-            sites=list(plan.sites),
-            generated=fit.enrolment.generated,
             targets={
                 site: Target(**scores[site], scored_rows_were_adapted_to=True, bound=unknown)
                 for site in plan.targets
@@ -172,14 +161,10 @@ class PrivateRun(Run):
                 *self.job.notices,
                 *fit.server.notices,
             ],
-            sent={site: dict(channel.sent[site]) for site in plan.sites},
-            traffic=fit.server.usage.traffic,
             exchanges=channel.exchanges,
             privacy=Spent(
                 **asked.privacy.model_dump() | spent | {"masks": bool(asked.privacy.masks)}
             ),
-            devices=sorted(fit.devices),
-            precision=asked.train.precision,
             stacked=False,
             seconds={part: round(seconds, 3) for part, seconds in self.seconds.items()},
         )

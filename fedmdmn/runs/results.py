@@ -15,6 +15,7 @@ from fedmdmn.privacy.counts import WITHHELD
 from fedmdmn.results.record import FORMAT, BySite
 from fedmdmn.results.run import RunResult, Spent
 from fedmdmn.results.sites import Bound, SiteScores, Target
+from fedmdmn.scenario import Scenario
 from fedmdmn.server.fit import Fit
 from fedmdmn.tasks.task import Task
 from fedmdmn.values import Json
@@ -49,6 +50,27 @@ def sat_out(plan: Plan, rows: int) -> Target:
     return entry.model_copy(update=dict.fromkeys(names))
 
 
+def head_of(fit: Fit, asked: Scenario) -> Json:
+    """What every run's result says of its settings, its sites and what they sent."""
+    plan = fit.plan
+    return plan.labels.decision | {
+        "format": FORMAT,
+        "version": version("fedmdmn"),
+        "method": asked.method,
+        "uses": fit.uses,
+        "seed": asked.seed,
+        "task": plan.labels.task,
+        "classes": list(plan.labels.classes),
+        "outcome": outcome_words(asked.data, plan.labels),
+        "sites": list(plan.sites),
+        "generated": fit.enrolment.generated,
+        "sent": {site: dict(fit.channel.sent[site]) for site in plan.sites},
+        "traffic": fit.server.usage.traffic,
+        "devices": sorted(fit.devices),
+        "precision": asked.train.precision,
+    }
+
+
 def result_of(fit: Fit, scores: Mapping[str, Json], curve: list[Json]) -> RunResult:
     """`scores` are the sites' replies, and `curve` the lines of `metrics.jsonl` that validate."""
     plan, server, method = fit.plan, fit.server, fit.method
@@ -67,19 +89,9 @@ def result_of(fit: Fit, scores: Mapping[str, Json], curve: list[Json]) -> RunRes
         notices += one_class(plan, target, entry)
         notices += no_better_than_trivial(plan.task, target, entry)
     result = RunResult(
-        format=FORMAT,
-        version=version("fedmdmn"),
-        method=scenario.method,
+        **head_of(fit, scenario),
         reference=method.reference,
-        uses=fit.uses,
-        seed=scenario.seed,
         rounds=fit.done,
-        task=plan.labels.task,
-        classes=list(plan.labels.classes),
-        **plan.labels.decision,
-        outcome=outcome_words(scenario.data, plan.labels),
-        sites=list(plan.sites),
-        generated=fit.enrolment.generated,
         targets=targets,
         sources=sources,
         every_row=plan.every_row,
@@ -95,12 +107,8 @@ def result_of(fit: Fit, scores: Mapping[str, Json], curve: list[Json]) -> RunRes
         source_weights={site: round(shares[plan.index[site]], 6) for site in plan.sources},
         own_models=[site for site in plan.targets if site in fit.model.own],
         warnings=notices,
-        sent={site: dict(server.channel.sent[site]) for site in plan.sites},
-        traffic=server.usage.traffic,
         exchanges=server.channel.exchanges + 1,  # the sites are yet to drop their checkpoints
         privacy=Spent(**scenario.privacy.model_dump() | {"masks": bool(scenario.privacy.masks)}),
-        devices=sorted(fit.devices),
-        precision=scenario.train.precision,
         stacked=bool(scenario.train.stacked),
         seconds={},
     )

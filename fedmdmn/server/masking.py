@@ -25,7 +25,7 @@ class Masking:
         self._numbers, self._met, self._meeting = count(), False, False
 
     def terms(self, plan: Plan, declared: Declared, sites: list[str], weights: Weights) -> Json:
-        """As `protocol.masked.Terms`. The call must be the next that this strand sends."""
+        """As `protocol.masked.SecureSum`. The call must be the next that this strand sends."""
         self._meet()
         positions = [plan.index[site] for site in sites]
         given = {field: weights_of(weights, field, positions) for field in declared.totals}

@@ -1,6 +1,6 @@
 """The report of a run that `adapt` fitted to a new site."""
 
-from fedmdmn.reports import outlook
+from fedmdmn.reports import expectations
 from fedmdmn.reports.figures.canvas import Canvas
 from fedmdmn.reports.page import Page
 from fedmdmn.reports.pages.forecast import forecast_blocks
@@ -14,10 +14,10 @@ def adapted_page(result: AdaptedResult, canvas: Canvas) -> Page:
         title=f"Does the model work at {site}?",
         subtitle=f"The run in {run}, fitted to {site}. fedmdmn {result.version}.",
         cautions=generated_caution(result.generated, ()),
-        findings=[*outlook.outlook(result), *outlook.shifts(result)],
+        findings=[*expectations.findings(result), *expectations.shifts(result)],
         warnings=[warning.message for warning in result.warnings],
         sections={
             "What to expect": list(forecast_blocks(result, canvas)),
-            "Columns that differ": list(outlook.shift_table(result)),
+            "Columns that differ": list(expectations.shift_table(result)),
         },
     )

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from statistics import mean
 
-from fedmdmn.reports import outlook
+from fedmdmn.reports import expectations
 from fedmdmn.reports.figures.canvas import Canvas
 from fedmdmn.reports.figures.rehearsals import rehearsal_forest
 from fedmdmn.reports.page import Block, Table
@@ -35,11 +35,11 @@ def _candidates(result: Result) -> Table:
 
 
 def forecast_blocks(result: Result, canvas: Canvas) -> Iterator[Block]:
-    task, rehearsals = task_in(result), outlook.behind_forecast(result)
-    yield from outlook.forecast_table(result)
-    drawn = dict(list(outlook.forecast_targets(result).items())[:_MOST_DRAWN])
+    task, rehearsals = task_in(result), expectations.behind_forecast(result)
+    yield from expectations.forecast_table(result)
+    drawn = dict(list(expectations.forecast_targets(result).items())[:_MOST_DRAWN])
     for score in task.foreseen if rehearsals else ():
-        targets = {n: e for n, e in drawn.items() if score in outlook.foreseen_in(task, e)}
+        targets = {n: e for n, e in drawn.items() if score in expectations.foreseen_in(task, e)}
         if targets and (score == task.scores[0] or score.name == "prevalence"):
             yield canvas.picture(
                 f"rehearsals-{score.name}",

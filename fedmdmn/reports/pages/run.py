@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fedmdmn.reports import outlook, words
+from fedmdmn.reports import expectations, words
 from fedmdmn.reports.figures.canvas import Canvas
 from fedmdmn.reports.figures.curves import MOST_TARGETS, learning_curves, weight_courses
 from fedmdmn.reports.figures.embedding import embedding
@@ -36,9 +36,9 @@ def run_page(result: RunResult, canvas: Canvas) -> Page:
     cautions += verdicts.harm_caution(harm_of(scenario))
     if result.reference:
         cautions.append(f"{result.method} is a reference only: {result.reference}.")
-    findings = [*outlook.outlook(result), *verdicts.target_findings(result)]
+    findings = [*expectations.findings(result), *verdicts.target_findings(result)]
     findings += [verdicts.sat_out(name) for name in named if name not in result.targets]
-    findings += [*outlook.shifts(result), *likeness(graph)]
+    findings += [*expectations.shifts(result), *likeness(graph)]
     if len(result.sources) > 1:
         findings.append(verdicts.hurting(result))
     return Page(
@@ -62,7 +62,7 @@ def run_page(result: RunResult, canvas: Canvas) -> Page:
                 *confusions(result, canvas),
             ],
             "Using the model": list(_using(sheet_in(canvas.folder))),
-            "Columns that differ": list(outlook.shift_table(result)),
+            "Columns that differ": list(expectations.shift_table(result)),
             "Which sites are alike": relations(graph, canvas),
             "How the model was adapted": list(_adaptation(result)),
             "The sources": [*reliance(result, canvas), _sources(result)],

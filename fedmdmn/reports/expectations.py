@@ -100,7 +100,7 @@ def _shift(name: str, columns: list[ShiftedColumn]) -> Finding:
     )
 
 
-def outlook(result: Result) -> Iterator[Finding]:
+def findings(result: Result) -> Iterator[Finding]:
     """Of many targets, the first few. The tables have them all."""
     targets = list(forecast_targets(result).items())[:MOST_TARGETS]
     yield from (_expectation(result, name, entry) for name, entry in targets)
