@@ -1,6 +1,6 @@
 """The verbs, for Python. Each imports its machinery when called, so that `--help` is quick."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 ScenarioLike = str | Path | Mapping[str, Any]
 Overrides = Mapping[str, Any] | None
+OnRound = Callable[[dict[str, Any]], object] | None
 Data = Any
 """A DataFrame, or a mapping from each site to `(x, y)`; None if the scenario names files."""
 
@@ -54,17 +55,20 @@ def run(
     resume: bool = False,
     progress: bool = False,
     report: bool = True,
+    on_round: OnRound = None,
 ) -> dict[str, Any]:
     """Train, and return the content of `result.json` with the run's folder under "folder".
 
     `scenario` is a file, a bundled scenario's name, or the keys themselves. `overrides` sets
     values by dotted key, as `--set` does. `report=False` skips `report.html` and the figures.
     `data` takes the place of the scenario's files, and its `data` block may then be left out.
+    `on_round` is called after each round with its line of `metrics.jsonl`, the `rounds` planned,
+    the `traffic` so far and a copy of the `model`'s tensors.
     """
     from fedmdmn.runs.resolve import resolve
 
     with _working_on(data):
-        return _run(resolve(scenario, overrides), out, engine, resume, progress, report)
+        return _run(resolve(scenario, overrides), out, engine, resume, progress, report, on_round)
 
 
 def _run(
@@ -74,14 +78,19 @@ def _run(
     resume: bool,
     progress: bool,
     report: bool,
+    on_round: OnRound,
 ) -> dict[str, Any]:
     from fedmdmn.runs.folder import default_folder, run_into
+    from fedmdmn.runs.run import Callback
     from fedmdmn.terminal import progress_bar
 
     folder = Path(out) if out else default_folder(resolved.name, resume)
     with progress_bar(resolved.scenario.method, "rounds", progress) as advance:
         rehearsing = partial(advance, unit="rehearsal fits")
-        result = run_into(folder, resolved, engine, resume, advance, on_rehearsal=rehearsing)
+        watcher = Callback(on_round) if on_round else None
+        result = run_into(
+            folder, resolved, engine, resume, advance, on_rehearsal=rehearsing, watcher=watcher
+        )
     if report:
         write_report(folder)
     return result | {"folder": str(folder)}
@@ -97,6 +106,7 @@ def validate(
     resume: bool = False,
     progress: bool = False,
     report: bool = True,
+    on_round: OnRound = None,
 ) -> dict[str, Any]:
     """Leave out each site in turn, and return `validation.json` with its "folder".
 
@@ -105,9 +115,8 @@ def validate(
     from fedmdmn.runs.resolve import resolve, validating
 
     with _working_on(data):
-        result = _run(
-            validating(resolve(scenario, overrides)), out, engine, resume, progress, report
-        )
+        resolved = validating(resolve(scenario, overrides))
+        result = _run(resolved, out, engine, resume, progress, report, on_round)
     return {**result["validation"], "folder": result["folder"]}
 
 
@@ -194,12 +203,16 @@ def compare(
     *,
     data: Data = None,
     methods: Sequence[str] | None = None,
+    baseline: str = "fedavg",
     seeds: int = 3,
     targets: Sequence[str] | None = None,
     score: str | None = None,
     grid: Mapping[str, Sequence[Any]] | None = None,
     vary: Mapping[str, Sequence[Any]] | None = None,
     select: str = "source-validation",
+    setting: str = "adaptation",
+    curves: bool = False,
+    target_labels: Sequence[int] | None = None,
     overrides: Overrides = None,
     engine: str = DEFAULT_ENGINE,
     progress: bool = False,
@@ -208,8 +221,10 @@ def compare(
     """Run methods by seeds by targets, and return `comparison.json` with its "folder".
 
     `targets` is "all" or some sites, each the only target in turn. Each value under `vary` gets a
-    row; of those under `grid`, one is chosen. Finished runs in `out` are reused. If a run fails,
-    the rest are finished and saved before `RunError` is raised.
+    row; of those under `grid`, `select` chooses one. Under the `setting` "generalisation" a target
+    is absent from training. `curves` scores the rounds, and `target_labels` each finished model
+    after it is taught with so many labels. Finished runs in `out` are reused. If a run fails, the
+    rest are finished and saved before `RunError` is raised.
     """
     from fedmdmn.studies import comparison
 
@@ -218,12 +233,14 @@ def compare(
             scenario,
             Path(out) if out else None,
             methods=methods,
+            baseline=baseline,
             seeds=seeds,
             targets=targets,
             score=score,
             values=grid or {},
             vary=vary or {},
             select=select,
+            probes=comparison.probes_for(setting, curves, target_labels),
             overrides=overrides,
             engine=engine,
             progress=progress,

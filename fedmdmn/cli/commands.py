@@ -57,6 +57,12 @@ def _names(text: str | None) -> list[str] | None:
     return [cell.strip() for cell in cells if cell.strip()]
 
 
+def _counts(text: str | None) -> list[int]:
+    if not all(cell.isdecimal() for cell in _names(text) or ()):
+        raise UserError(f'--target-labels: list whole numbers, such as 10,20,50, not "{text}".')
+    return list(map(int, _names(text) or ()))
+
+
 def _overrides(pairs: list[str] | None) -> dict[str, Any]:
     from fedmdmn.scenario.files import assignments
 
@@ -205,8 +211,13 @@ def compare(
     scenario: Scenario,
     methods: Annotated[
         str | None,
-        typer.Option(metavar="A,B", help="By default the scenario's; fedavg and linear join."),
+        typer.Option(
+            metavar="A,B", help="By default the scenario's; the baseline and linear join."
+        ),
     ] = None,
+    baseline: Annotated[
+        str, typer.Option(metavar="NAME", help="The method that the others are set against.")
+    ] = "fedavg",
     seeds: Seeds = 3,
     targets: Targets = None,
     score: Score = None,
@@ -217,8 +228,22 @@ def compare(
         list[str] | None, typer.Option(metavar="KEY=V1,V2", help="Give each value a row.")
     ] = None,
     select: Annotated[
-        str, typer.Option(metavar="RULE", help="Choose from the grid; or target-confidence.")
+        str,
+        typer.Option(
+            metavar="RULE", help="Choose from the grid; or rehearsal, target-confidence or oracle."
+        ),
     ] = "source-validation",
+    setting: Annotated[
+        str,
+        typer.Option(metavar="NAME", help="Or generalisation: the target is absent from training."),
+    ] = "adaptation",
+    curves: Annotated[
+        bool, typer.Option("--curves", help="Draw the score against rounds and against bytes.")
+    ] = False,
+    target_labels: Annotated[
+        str | None,
+        typer.Option(metavar="10,50", help="Draw the score against labels that a target gives."),
+    ] = None,
     out: Out = None,
     pairs: Set = None,
     engine: Engine = DEFAULT_ENGINE,
@@ -233,12 +258,16 @@ def compare(
             scenario,
             out,
             methods=_names(methods),
+            baseline=baseline,
             seeds=seeds,
             targets="all" if targets == "all" else _names(targets),
             score=score,
             grid=read_grid(grid or ()),
             vary=read_grid(vary or (), "--vary"),
             select=select,
+            setting=setting,
+            curves=curves,
+            target_labels=_counts(target_labels),
             overrides=_overrides(pairs),
             engine=engine,
             progress=True,

@@ -3,7 +3,7 @@
 from fedmdmn import terminal
 from fedmdmn.cli.tables import show_table
 from fedmdmn.results.comparison import Comparison
-from fedmdmn.studies.comparison_tables import by_method, by_target, caption, remarks
+from fedmdmn.studies.comparison_tables import by_labels, by_method, by_target, caption, remarks
 from fedmdmn.values import Json
 
 
@@ -12,6 +12,8 @@ def show(saved: Json) -> None:
     comparison = Comparison.model_validate(saved)
     if len(comparison.targets) > 1 or comparison.grid:
         show_table(by_target(comparison))
+    if table := by_labels(comparison):
+        show_table(table)
     terminal.out.print(caption(comparison))
     show_table(by_method(comparison))
     for line in remarks(comparison):

@@ -30,6 +30,7 @@ EXCHANGES = (
     "fedmdmn.clients.scoring",
     "fedmdmn.clients.saving",
     "fedmdmn.clients.baseline",
+    "fedmdmn.forecast.lessons",
     "fedmdmn.forecast.probes",
     "fedmdmn.forecast.validation.appraising",
 )

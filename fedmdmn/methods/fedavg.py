@@ -74,7 +74,7 @@ class FedAvg(Method[FedAvgOptions]):
         self.steps.average(server, self.shares())
 
     def finish(self, server: Server) -> None:
-        if isinstance(self.steps, LocalNorm):
+        if isinstance(self.steps, LocalNorm) and self.plan.targets:
             plan, model = self.plan, {"model": server[MODEL]}
             sums = server.sum(self.steps.normalise, model, None, plan.targets, plan.target_shares())
             server[MODEL] += sums["update"]

@@ -26,6 +26,7 @@ from fedmdmn.training.absence import SmoothedDistances
 from fedmdmn.training.domain_loss import CriticOptions, DomainLoss
 from fedmdmn.training.local_steps import LocalSteps
 from fedmdmn.training.matching import distances_from, matching_weights
+from fedmdmn.training.supervised import Supervised
 from fedmdmn.training.trainer import Objective
 
 SMOOTHING = 0.9
@@ -42,18 +43,23 @@ class Mdmn(Method[MdmnOptions]):
     survival = True
     Options = MdmnOptions
     allows_absence = True
+    needs_a_target = False
 
     def __init__(self, plan: Plan, network: Network) -> None:
         super().__init__(plan, network)
         self.critic = DomainLoss(plan, network, self.options)
         self.distances = SmoothedDistances(plan, SMOOTHING)
         self.steps = LocalSteps(plan, network, self.objective)
+        self.alone = Supervised(plan, network) if len(plan.sites) == 1 else None
 
     def start(self, server: Server) -> None:
         self.critic.start(server)
         self.distances.start(server)
 
     def round(self, server: Server) -> None:
+        if self.alone:  # there is nothing to match
+            self.alone.average(server, self.plan.shares())
+            return
         # 1. The critic raises the domain loss L_D.
         means = self.critic.ascend(server, self.weights(server))
         # 2. Distances are smoothed, and nearer sites weigh more.

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from fedmdmn.results.comparison import Comparison
 from fedmdmn.results.record import Interval
 from fedmdmn.results.study import Study
 from fedmdmn.tasks import score_named
@@ -68,6 +69,17 @@ def size(count: float) -> str:
             return f"{count:.3g} {unit}"
         count /= 1000
     return f"{amount(count)} TB"
+
+
+def how_chosen(comparison: Comparison) -> Iterator[str]:
+    """Of the points of its grid."""
+    keys = joined(comparison.grid)
+    if comparison.select == "oracle":
+        yield f"The targets' labels chose {keys}, so these scores are too good for a new site."
+    elif comparison.select:
+        yield f"Settings ({keys}) were chosen by {comparison.select}, with no target label."
+    if any(method.oracle for method in comparison.methods.values()):
+        yield "The oracle column is a reference: the score, had the targets' labels chosen."
 
 
 def correlated(study: Study) -> Iterator[tuple[str, str]]:

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from fedmdmn.results.batch import BatchSummary
 from fedmdmn.results.record import Interval, Record, Scored
+from fedmdmn.results.run import Use
 
 
 class Difference(Record):
@@ -22,6 +23,23 @@ class Contrast(Difference):
     """At how many."""
 
 
+class OracleChoice(Record):
+    """A reference: the score, had the targets' labels chosen the point of the grid."""
+
+    mean: float | None
+    chosen: dict[str, Any] = {}
+
+
+class CurvePoint(Record):
+    """It has `round` and `bytes`, or else `labels`."""
+
+    round: int = 0
+    bytes: float = 0
+    labels: int = 0
+    mean: float | None
+    spread: float | None
+
+
 class Cell(Difference, Scored):
     """One method at one target. Its `scores` are those of calibration."""
 
@@ -30,6 +48,7 @@ class Cell(Difference, Scored):
     by_seed: list[float | None] = Field(alias="scores")
     chosen: dict[str, Any] = {}
     """The point of the grid."""
+    oracle: OracleChoice | None = None
     runs: list[str] = []
 
 
@@ -39,20 +58,28 @@ class Standing(Contrast, Scored):
     method: str = ""
     variant: dict[str, Any] = {}
     reference: str | None = None
+    uses: list[Use] = []
     unguarded: bool = False
     """Whether its check on adapting was turned off."""
     seconds: float | None = None
     bytes: float | None = None
+    """The next two together. An earlier release has this alone: all that the sites sent."""
+    bytes_up: float | None = None
+    bytes_down: float | None = None
     chose: dict[str, int] = {}
     mean: float | None
     spread: float | None
     rank: float | None
     against_linear: Contrast | None = None
+    oracle: OracleChoice | None = None
+    round_curve: list[CurvePoint] = []
+    label_curve: list[CurvePoint] = []
     targets: dict[str, Cell]
 
 
 class Comparison(BatchSummary):
     baseline: str
+    setting: Literal["adaptation", "generalisation"] = "adaptation"
     targets: list[str]
     paired_by: Literal["target", "seed"]
     grid: dict[str, list[Any]]

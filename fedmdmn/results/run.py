@@ -1,4 +1,4 @@
-"""`result.json`, of a run and of `adapt`. docs/scenario.md says what each key means."""
+"""`result.json`, of a run and of `adapt`. docs/reference.md says what each key means."""
 
 from typing import Literal
 
@@ -64,6 +64,21 @@ class Traffic(Record):
     down: int
 
 
+class RoundPoint(Record):
+    """The model as it stood after a round. `scores` are by target, and then by name."""
+
+    round: int
+    bytes: int
+    scores: dict[str, dict[str, float | None]]
+
+
+class LabelsPoint(Record):
+    """The finished model, once each target has taught it with so many labels."""
+
+    labels: int
+    scores: dict[str, dict[str, float | None]]
+
+
 class Origin(Record):
     run: str
     site: str
@@ -126,6 +141,11 @@ class RunResult(Result):
     stacked: bool = False
     seconds: dict[str, float] = {}
     jackknife: Changes = {}
+    """This and the next three are of a comparison's run."""
+    unseen: dict[str, Target] = {}
+    """The targets that were absent from training."""
+    round_curve: list[RoundPoint] = []
+    label_curve: list[LabelsPoint] = []
     validation: Validation | None = None
 
 

@@ -19,7 +19,7 @@ from fedmdmn.runs import checkpoint, journal
 from fedmdmn.runs.journal import SITES
 from fedmdmn.runs.private import run_for
 from fedmdmn.runs.resolve import Resolved, as_today
-from fedmdmn.runs.run import RESULT, Job
+from fedmdmn.runs.run import RESULT, Job, Watcher
 from fedmdmn.scenario import Scenario, files, validate
 from fedmdmn.scenario.stored import AS_IT_WAS, as_stored
 from fedmdmn.server.channel import Channel
@@ -116,13 +116,14 @@ def run_into(
     cache: RowCache | None = None,
     on_rehearsal: Advance = unheard,
     in_batch: bool = False,
+    watcher: Watcher | None = None,
 ) -> Json:
     """Train, or finish training, and return `result.json`."""
     scenario = as_begun(out, resolved.scenario) if resume else resolved.scenario
     require_engine(engine)
     if not scenario.engine.address:
         device_for(scenario.device, 0)
-    job = Job(scenario, out, on_round, on_rehearsal, jackknife=in_batch, checked=in_batch)
+    job = Job(scenario, out, on_round, on_rehearsal, watcher=watcher or Watcher(), checked=in_batch)
 
     def work(channel: Channel) -> None:
         with _stopping_cleanly(job):

@@ -84,8 +84,6 @@ class Job:
     on_rehearsal: Advance = unheard
     notices: Sequence[Notice] = ()
     """Warnings about how the run is carried out, for its result."""
-    jackknife: bool = False
-    """Whether to add what a comparison needs to resample the targets' rows."""
     watcher: Watcher = field(default_factory=Watcher)
     checked: bool = False
     """Whether a comparison or a study has checked the data already, for all its runs."""
@@ -258,8 +256,6 @@ class Run:
             for target in plan.scenario.targets
         }
         result.seconds = {part: round(seconds, 3) for part, seconds in self.seconds.items()}
-        if self.job.jackknife:
-            result.jackknife = fit.jackknife()
         self.job.watcher.add_to(result, fit)
         if not self.job.checked and (sheet := sheet_of(fit.enrolment, model)):
             self.folder.write(SHEET, sheet.text())

@@ -216,18 +216,20 @@ class Fit:
         points = self.read(scoring.validate, self.plan.sites, self.model)
         return {site: point.model_dump(exclude_none=True) for site, point in points.items()}
 
-    def score(self, sites: Iterable[str], keep: bool = False) -> dict[str, Json]:
+    def score(
+        self, sites: Iterable[str], keep: bool = False, model: Model | None = None
+    ) -> dict[str, Json]:
         """Each site's entry in a result. With `keep`, a target writes its own predictions."""
-        replies = self.read(scoring.score, sites, self.model, keep=keep)
+        replies = self.read(scoring.score, sites, model or self.model, keep=keep)
         return {site: reply.model_dump(exclude_unset=True) for site, reply in replies.items()}
 
     def see_off(self, sites: Iterable[str]) -> None:
         """Send the shared model to sites that sat out. A target there writes its predictions."""
         self.read(scoring.at_home, sites, self.model, plan=self.plan.text_for(None))
 
-    def jackknife(self) -> dict[str, Json]:
+    def jackknife(self, model: Model) -> dict[str, Json]:
         """By target and score, its change as each part of the scored rows is left out."""
-        replies = self.read(scoring.jackknife, self.plan.targets, self.model)
+        replies = self.read(scoring.jackknife, self.plan.targets, model)
         return {site: reply.changes for site, reply in replies.items()}
 
     def checksums(self) -> dict[str, int]:

@@ -58,6 +58,8 @@ class Batch:
             result = form.model_validate_json((self.out / trial.file).read_bytes())
         except (FileNotFoundError, ValueError):  # if damaged, it is written again
             return False
+        if isinstance(result, RunResult):
+            result.targets |= result.unseen
         if isinstance(result, FitScores) and result.untrained:
             self.untrained.add(trial)
         else:

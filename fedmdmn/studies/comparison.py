@@ -2,166 +2,196 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from fedmdmn.errors import UserError, listing
+from fedmdmn.errors import UserError, suggestion
+from fedmdmn.forecast.auto import BLEND, Auto
 from fedmdmn.methods import method_class
 from fedmdmn.reports.words import CALIBRATION
-from fedmdmn.results.comparison import Comparison, Standing, counted_targets
+from fedmdmn.results.comparison import Comparison, OracleChoice, Standing, counted_targets
 from fedmdmn.results.record import FORMAT
 from fedmdmn.runs.resolve import ScenarioLike
-from fedmdmn.studies import comparison_tables, grid
+from fedmdmn.studies import comparison_notes, comparison_tables, curves, grid, selection
 from fedmdmn.studies.batch import Batch
-from fedmdmn.studies.layouts import Layout, layout_notes, layouts_of
-from fedmdmn.studies.ranking import BASELINE, LINEAR, standings
-from fedmdmn.studies.rows import Row, rows_of
-from fedmdmn.studies.statistics import DIGITS, mean, score_for
-from fedmdmn.studies.trials import Template, Templates, Trial, check_size
+from fedmdmn.studies.comparison_notes import Chosen
+from fedmdmn.studies.experiments import Bench
+from fedmdmn.studies.layouts import Layout, layouts_of
+from fedmdmn.studies.ranking import standings
+from fedmdmn.studies.rows import Row, method_in, rows_of
+from fedmdmn.studies.selection import ORACLE, REHEARSAL, Candidate
+from fedmdmn.studies.statistics import mean, score_for
+from fedmdmn.studies.trials import Probes, Template, Templates, Trial, check_size
 from fedmdmn.tasks.task import Score, Task, task_of
 from fedmdmn.values import Json
 
-
-@dataclass(frozen=True)
-class Candidate:
-    """One point of the grid for one method and target, with its run for each seed."""
-
-    point: dict[str, Any]
-    trials: list[Trial]
-
-
-Chosen = Mapping[str, Mapping[str, Candidate]]
-"""By row, then by target."""
 Standings = dict[str, Standing]
+_UNSEEN = {"adaptation": False, "generalisation": True, "generalization": True}
 
 
-def _halved(template: Template, layout: Layout) -> bool:
-    """Whether, beside the oracle, half of a target's rows must be held out for every method."""
-    held_out = template.resolved.scenario.train.holdout
-    return not held_out and not {*layout.targets} <= {*template.inventory.with_tests}
+def probes_for(setting: str, curves: bool, target_labels: ArrayLike | None) -> Probes:
+    """A curve over labels always begins with none."""
+    if setting not in _UNSEEN:
+        mend = suggestion(setting, list(_UNSEEN)[:2], "Settings")
+        raise UserError(f'--setting: "{setting}" is unknown. {mend}')
+    given = [] if target_labels is None else np.ravel(target_labels).tolist()
+    if not all(str(count).isdecimal() for count in given):
+        raise UserError("--target-labels: list whole numbers of labels, such as 10,20,50.")
+    counts = sorted({0, *map(int, given)}) if given else []
+    return Probes(curves, tuple(counts), _UNSEEN[setting])
 
 
-def _candidate(
-    template: Template, row: Row, point: Json, layout: Layout, seeds: list[int], oracle: bool
-) -> Candidate:
-    train = template.resolved.scenario.train
-    if oracle and _halved(template, layout):
-        train = train.model_copy(update={"holdout": 0.5})
-    detail = grid.described(row.variant | point)
-    return Candidate(
-        point,
-        [template.trial(layout.targets, layout.sources, s, detail, train=train) for s in seeds],
-    )
+def _uses_target_labels(template: Template) -> bool:
+    scenario = template.resolved.scenario
+    method = method_class(BLEND if scenario.method == Auto.name else scenario.method)
+    return method.sees_target_labels or bool(method.labels_asked(scenario))
 
 
-def _chosen(candidates: list[Candidate], target: str, rule: grid.Rule, batch: Batch) -> Candidate:
-    """The first of greatest merit. One with a failed run is chosen last."""
-
-    def merit(candidate: Candidate) -> float:
-        merits = [rule(result, target) for result in batch.runs(candidate.trials)]
-        value = mean(merits) if len(merits) == len(candidate.trials) else None
-        return -np.inf if value is None else round(value, DIGITS)
-
-    best = max(candidates, key=merit)
-    if len(candidates) > 1 and merit(best) == -np.inf and all(map(batch.results.get, best.trials)):
+def _require_suited(template: Template, probes: Probes, select: str | None) -> None:
+    scenario = template.resolved.scenario
+    method = method_class(scenario.method)
+    if scenario.privacy.epsilon and (probes != Probes() or select == REHEARSAL):
         raise UserError(
-            "--select: no source has a validation score to choose by. Give the sources more rows "
-            "or recordings, or set data.split: time for recordings."
+            "privacy.epsilon: curves, rehearsals and unseen targets need scores that its budget "
+            "does not cover. Remove that key."
         )
-    return best
-
-
-def _standings(chosen: Chosen, score: Score, batch: Batch, unranked: Collection[str]) -> Standings:
-    tables = {}
-    for target in chosen[BASELINE]:
-        trials = [trial for by in chosen.values() for trial in by[target].trials]
-        tables[target] = np.split(batch.table(trials, target, score.name), len(chosen))
-    by_row = {label: [own[i] for own in tables.values()] for i, label in enumerate(chosen)}
-    return standings(by_row, list(tables), score.sign, unranked)
-
-
-def _methods(rows: Mapping[str, Row], chosen: Chosen, score: Score, batch: Batch) -> Standings:
-    references = {label: method_class(row.method).reference for label, row in rows.items()}
-    entries = _standings(chosen, score, batch, [label for label, why in references.items() if why])
-    for label, entry in entries.items():
-        trials = dict.fromkeys(trial for c in chosen[label].values() for trial in c.trials)
-        results = batch.runs(trials)
-        for target, own in chosen[label].items():
-            cell = entry.targets[target]
-            cell.chosen, cell.runs = own.point, [trial.folder for trial in own.trials]
-        entry.method, entry.variant = rows[label].method, rows[label].variant
-        entry.reference = references[label]
-        entry.unguarded = any(w.kind == "unguarded" for r in results for w in r.warnings)
-        entry.seconds = mean([sum(result.seconds.values()) for result in results])
-        entry.bytes = mean([sum(sum(s.values()) for s in r.sent.values()) for r in results])
-        entry.chose = dict(Counter(r.chosen.method for r in results if r.chosen).most_common())
-    return entries
-
-
-def _add_calibration(entries: Standings, chosen: Chosen, task: Task, batch: Batch) -> None:
-    """Over the targets that count for the leading score, so that all columns are of the same."""
-    counted = counted_targets(entries)
-    for score in (score for score in task.scores if score.name in CALIBRATION):
-        for label, own in _standings(chosen, score, batch, ()).items():
-            for target, cell in own.targets.items():
-                entries[label].targets[target].add_score(score.name, cell.mean)
-            means = np.array([own.targets[target].mean for target in counted], dtype=float)
-            entries[label].add_score(score.name, mean(means))
-
-
-def _notes(
-    template: Template, layouts: Mapping[str, Layout], oracle: bool, methods: Standings
-) -> Iterator[str]:
-    scenario, inventory = template.resolved.scenario, template.inventory
-    distinct = list(dict.fromkeys(layouts.values()))
-    yield from layout_notes(template, distinct)
-    if unscored := [t for layout in distinct for t in layout.targets if t not in layouts]:
-        yield f"Adapted to but not scored, for lack of labels: {listing(unscored)}."
-    if oracle and any(_halved(template, layout) for layout in distinct):
-        yield (
-            "Because a reference trains on the target's labels, every method adapts to one half "
-            "of a target with no test split and is scored on the other (train.holdout: 0.5)."
+    needs_one = (method.adapts and method.needs_a_target) or _uses_target_labels(template)
+    if probes.unseen and needs_one:
+        hint = " If it can train without one, set `adapts = False` in its class."
+        raise UserError(
+            f"--setting: {scenario.method} learns from the target, which under generalisation is "
+            f"absent. Use fedavg, mdmn, linear or auto.{hint * (':' in scenario.method)}"
         )
-    elif not scenario.train.holdout and not {*layouts} <= {*inventory.with_tests}:
-        yield "A target with no test split is scored on the rows it adapted to, without labels."
-    counted = counted_targets(methods)
-    blank = [target for target in layouts if target not in counted]
-    if blank:
-        yield f"Not counted, since the score is not defined there: {listing(blank)}."
-    if LINEAR not in {entry.method for entry in methods.values()}:
-        yield f"On inputs this large {LINEAR} is slow. For that baseline, add it to --methods."
-    for method, entry in methods.items():
-        if entry.chose:
-            runs = listing(f"{name} in {count}" for name, count in entry.chose.items())
-            yield f"{method} chose {runs} of its {sum(entry.chose.values())} runs."
-        if entry.reference:
-            yield f"{method} is a reference, and is not ranked: {entry.reference}."
-        if entry.unguarded:
-            yield f"{method} is unguarded: nothing undoes its adapting where that goes wrong."
-        if entry.mean is None and counted:
-            yield f"{method} has no mean or rank: a run failed, or its score is undefined."
+    if select:
+        selection.require_suited(select, template, probes)
 
 
-def _against_trivial(chosen: Chosen, score: Score, batch: Batch) -> Iterator[str]:
-    """A method can rank first and still be of no use."""
-    for method, by in chosen.items():
-        pairs = [
-            (own, batch.results[trial].targets[target].trivial[score.name])
-            for target, candidate in by.items()
-            for trial in candidate.trials
-            if np.isfinite(own := batch.score(trial, target, score.name))
-        ]
-        if pairs:
-            ours, trivial = np.array(pairs, dtype=float).mean(axis=0)
-            if score.sign * round(ours - trivial, DIGITS) <= 0:
-                yield (
-                    f"On average {method} ({ours:.3f}) does no better than the trivial predictor "
-                    f"({trivial:.3f}), which gives every row the same answer."
-                )
+@dataclass
+class _Bracket:
+    """Every row's candidates at every layout, and what their runs showed."""
+
+    rows: Mapping[str, Row]
+    layouts: Mapping[str, Layout]
+    """By the targets that can be scored."""
+    seeds: list[int]
+    score: Score
+    select: str
+    probes: Probes
+    batch: Batch
+    candidates: dict[tuple[str, Layout], list[Candidate]] = field(default_factory=dict)
+
+    def enter(self, label: str, point: Json, template: Template, layout: Layout) -> None:
+        row = self.rows[label]
+        detail = grid.described(row.variant | point)
+        trials = (template.trial(layout.targets, layout.sources, s, detail) for s in self.seeds)
+        candidate = Candidate(point, [trial.probed(self.probes) for trial in trials])
+        if self.select == REHEARSAL and len(row.points) > 1:
+            bench = Bench(template, layout, self.seeds, self.score, self.batch, layout.sources)
+            candidate = replace(candidate, rehearsals=selection.rehearsals(bench, self.probes))
+        self.candidates.setdefault((label, layout), []).append(candidate)
+
+    def __iter__(self) -> Iterator[Trial]:
+        """Seed by seed, and then the rehearsals."""
+        every = [candidate for own in self.candidates.values() for candidate in own]
+        yield from (each.trials[i] for i in range(len(self.seeds)) for each in every)
+        yield from (trial for each in every for trial in each.rehearsals)
+
+    def chosen(self, rule: str) -> Chosen:
+        return {
+            label: {
+                t: selection.chosen(rule, self.candidates[label, by], t, self.score, self.batch)
+                for t, by in self.layouts.items()
+            }
+            for label in self.rows
+        }
+
+    def standings(self, chosen: Chosen, score: Score, unranked: Collection[str] = ()) -> Standings:
+        tables = {}
+        for target in self.layouts:
+            trials = [trial for by in chosen.values() for trial in by[target].trials]
+            tables[target] = np.split(self.batch.table(trials, target, score.name), len(chosen))
+        by_row = {label: [own[i] for own in tables.values()] for i, label in enumerate(chosen)}
+        return standings(by_row, list(tables), score.sign, unranked, baseline=next(iter(chosen)))
+
+    def entries(self, chosen: Chosen, task: Task) -> Standings:
+        facts = {label: self._facts(self.rows[label], own) for label, own in chosen.items()}
+        references = [label for label, own in facts.items() if own["reference"]]
+        ranked = self.standings(chosen, self.score, references)
+        entries = {label: entry.model_copy(update=facts[label]) for label, entry in ranked.items()}
+        for label, entry in entries.items():
+            for target, own in chosen[label].items():
+                cell = entry.targets[target]
+                cell.chosen, cell.runs = own.point, [trial.folder for trial in own.trials]
+        self._add_oracle(entries)
+        self._add_calibration(entries, chosen, task)
+        return entries
+
+    def _facts(self, row: Row, chosen: Mapping[str, Candidate]) -> Json:
+        """What a row's runs say of it, beside their scores."""
+        results = self.batch.runs(dict.fromkeys(t for own in chosen.values() for t in own.trials))
+        uses = list(dict.fromkeys(use for result in results for use in result.uses))
+        unfair = {
+            "it was given some of the targets' labels": "target labels" in uses,
+            "the targets' labels chose its settings": self.select == ORACLE and len(row.points) > 1,
+            "it needs every source in every step, and so ignores participation": row.everyone,
+        }
+        traffic = [result.traffic for result in results if result.traffic]
+        facts: Json = {
+            "method": row.method,
+            "variant": row.variant,
+            "reference": method_class(row.method).reference
+            or next((why for why, so in unfair.items() if so), None),
+            "uses": uses,
+            "unguarded": any(w.kind == "unguarded" for r in results for w in r.warnings),
+            "seconds": mean([sum(result.seconds.values()) for result in results]),
+            "bytes": mean([each.up + each.down for each in traffic]),
+            "bytes_up": mean([each.up for each in traffic]),
+            "bytes_down": mean([each.down for each in traffic]),
+            "chose": dict(Counter(r.chosen.method for r in results if r.chosen).most_common()),
+        }
+        runs = {target: self.batch.runs(own.trials) for target, own in chosen.items()}
+        if all(len(own) == len(self.seeds) for own in runs.values()):
+            if self.probes.curves:
+                facts["round_curve"] = list(curves.by_round(runs, self.score.name))
+            if self.probes.labels:
+                facts["label_curve"] = list(curves.by_labels(runs, self.score.name))
+        return facts
+
+    def _add_oracle(self, entries: Standings) -> None:
+        """What each tuned row would have scored, had the targets' labels chosen."""
+        best = self.chosen(ORACLE)
+        for label, own in self.standings(best, self.score).items():
+            if self.select != ORACLE and len(self.rows[label].points) > 1:
+                entries[label].oracle = OracleChoice(mean=own.mean)
+                for target, cell in own.targets.items():
+                    point = best[label][target].point
+                    entries[label].targets[target].oracle = OracleChoice(
+                        mean=cell.mean, chosen=point
+                    )
+
+    def _add_calibration(self, entries: Standings, chosen: Chosen, task: Task) -> None:
+        """Over the targets that count for the leading score, so all columns are of the same."""
+        counted = counted_targets(entries)
+        for score in (score for score in task.scores if score.name in CALIBRATION):
+            for label, own in self.standings(chosen, score).items():
+                for target, cell in own.targets.items():
+                    entries[label].targets[target].add_score(score.name, cell.mean)
+                means = np.array([own.targets[target].mean for target in counted], dtype=float)
+                entries[label].add_score(score.name, mean(means))
+
+
+def _template_of(templates: Templates, row: Row, point: Json) -> Template:
+    choosing: Json = {"options.linear.every_row": False} if len(row.points) > 1 else {}
+    spared: Json = {"participation": {}} if row.everyone else {}
+    template = templates.get(row.method, choosing | spared | row.variant | point)
+    if template.resolved.sites != templates.base.sites:
+        raise UserError(f"{grid.described(row.variant | point)}: this may not change the sites.")
+    return template
 
 
 def compare(
@@ -169,12 +199,14 @@ def compare(
     out: Path | None,
     *,
     methods: Sequence[str] | None,
+    baseline: str,
     seeds: int,
     targets: Sequence[str] | None,
     score: str | None,
     values: grid.Grid,
     vary: grid.Grid,
     select: str,
+    probes: Probes,
     overrides: Mapping[str, Any] | None,
     engine: str,
     progress: bool,
@@ -183,55 +215,55 @@ def compare(
     named = [methods] if isinstance(methods, str) else list(methods or ())
     for method in named:
         method_class(method, "--methods")
-    templates, rule = Templates(source, overrides, named), grid.rule_named(select)
-    name, numbers = templates.base.name, templates.seeds(seeds)
-    batch = Batch(
-        out or Path("runs", f"{name}-compare"), "comparison", templates.base, engine, progress
-    )
-    asked = named or [templates.base.scenario.method]
-    baseline = templates.get(BASELINE)
-    rows = rows_of(asked, templates.linear(), values, vary)
-    task = task_of(baseline.inventory.labels)
-    scored, distinct = score_for(task, score), layouts_of(baseline, targets)
-    layouts = {t: by for by in distinct for t in by.targets if t in baseline.inventory.scorable}
+    method_class(method_in(baseline), "--baseline")
+    templates = Templates(source, overrides, [*named, method_in(baseline)])
+    selection.require_known(select)
+    base, numbers = templates.base, templates.seeds(seeds)
+    batch = Batch(out or Path("runs", f"{base.name}-compare"), "comparison", base, engine, progress)
+    asked, first = named or [base.scenario.method], templates.get(method_in(baseline))
+    full = base.scenario.participation.full
+    rows = rows_of(baseline, asked, templates.linear(), values, vary, full)
+    task, distinct = task_of(first.inventory.labels), layouts_of(first, targets)
+    layouts = {t: by for by in distinct for t in by.targets if t in first.inventory.scorable}
+    bracket = _Bracket(rows, layouts, numbers, score_for(task, score), select, probes, batch)
     if not layouts:
         raise UserError(
             "targets: none has labels, so there is nothing to compare. Add --targets all to leave "
             "each labelled site out in turn."
         )
-    oracle = any(method_class(method).sees_target_labels for method in asked)
     check_size(sum(len(row.points) for row in rows.values()) * len(distinct) * seeds)
 
-    candidates: dict[tuple[str, Layout], list[Candidate]] = {}
-    for label, row in rows.items():
-        for point in row.points:
-            settings = row.variant | point
-            choosing = {"options.linear.every_row": False} if len(row.points) > 1 else {}
-            template = templates.get(row.method, choosing | settings)
-            if template.resolved.sites != baseline.resolved.sites:
-                raise UserError(f"{grid.described(settings)}: this may not change the sites.")
-            if len(row.points) > 1:
-                grid.check_rule(select, template)
-            for layout in distinct:
-                candidate = _candidate(template, row, point, layout, numbers, oracle)
-                candidates.setdefault((label, layout), []).append(candidate)
-    batch.complete(c.trials[i] for i in range(seeds) for own in candidates.values() for c in own)
+    tried = [
+        (label, point, _template_of(templates, row, point))
+        for label, row in rows.items()
+        for point in row.points
+    ]
+    # Labels that anything learns from are not scored, and all rows are scored on the same ones.
+    halved = []
+    if probes.labels or any(_uses_target_labels(template) for *_, template in tried):
+        tested = {*first.inventory.with_tests}
+        halved = [
+            by for by in distinct if not (base.scenario.train.holdout or {*by.targets} <= tested)
+        ]
+    for label, point, template in tried:
+        _require_suited(template, probes, select if len(rows[label].points) > 1 else None)
+        for layout in distinct:
+            bracket.enter(label, point, template.halved() if layout in halved else template, layout)
+    check_size(len(trials := list(bracket)))
+    batch.complete(trials)
 
-    chosen = {
-        label: {t: _chosen(candidates[label, by], t, rule, batch) for t, by in layouts.items()}
-        for label in rows
-    }
-    entries = _methods(rows, chosen, scored, batch)
-    _add_calibration(entries, chosen, task, batch)
+    chosen = bracket.chosen(select)
+    entries = bracket.entries(chosen, task)
     asked_first = sorted(rows, key=lambda label: rows[label].method not in asked)
     summary = Comparison(
         format=FORMAT,
         version=version("fedmdmn"),
-        name=name,
-        task=baseline.inventory.task,
-        score=scored.name,
-        higher_is_better=scored.sign > 0,
-        baseline=BASELINE,
+        name=base.name,
+        task=first.inventory.task,
+        score=bracket.score.name,
+        higher_is_better=bracket.score.sign > 0,
+        baseline=baseline,
+        setting="generalisation" if probes.unseen else "adaptation",
         seeds=numbers,
         targets=list(layouts),
         paired_by="target" if len(counted_targets(entries)) > 1 else "seed",
@@ -239,10 +271,11 @@ def compare(
         resampled=True,
         select=select if values else None,
         methods=entries,
-        generated=baseline.inventory.generated,
+        generated=first.inventory.generated,
         notes=[
-            *_notes(baseline, layouts, oracle, entries),
-            *_against_trivial(chosen, scored, batch),
+            *comparison_notes.of_targets(first, layouts, probes, bool(halved)),
+            *comparison_notes.of_methods(entries),
+            *comparison_notes.against_trivial(chosen, bracket.score, batch),
         ],
         failed=batch.failed(),
         representative_run=batch.first_finished(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fedmdmn.methods import method_class
+from fedmdmn.methods import METHODS, method_class
 from fedmdmn.results.study import Effect, Estimate, Matrix, NearestStep
 from fedmdmn.scenario import Harm
 from fedmdmn.seeds import seed_of
@@ -48,11 +48,15 @@ class Bench:
 
     @property
     def ignores_targets(self) -> bool:
-        """Whether a fit's model is the same whichever sites are its targets."""
+        """Whether a target's model is the same whichever other sites are targets.
+
+        That must be known before any fit is made, so a plug-in's word is not taken for it.
+        """
         scenario = self.template.resolved.scenario
         method = method_class(scenario.method)
         normalises = scenario.options[method.name].get("local_norm")
-        return not (method.adapts or method.sees_target_labels or normalises)
+        uses = method.adapts or method.sees_target_labels or normalises
+        return scenario.method in METHODS and not uses
 
     def run(self, sources: Collection[str], seed: int, detail: str = "", **keys: Any) -> Trial:
         targets = keys.pop("targets", self.layout.targets)

@@ -10,12 +10,13 @@ from fedmdmn.files import write_atomically
 from fedmdmn.forecast.choice import chosen
 from fedmdmn.forecast.rehearsals import Rehearser
 from fedmdmn.results.run import FitScores
-from fedmdmn.results.sites import Target
 from fedmdmn.runs.folder import run_into
 from fedmdmn.runs.resolve import Resolved
 from fedmdmn.server.channel import Channel
 from fedmdmn.server.federation import Federation
+from fedmdmn.studies.probing import Probing, to_train
 from fedmdmn.studies.trials import Trial
+from fedmdmn.values import Json
 
 Fault = UserError | RunError
 
@@ -41,8 +42,8 @@ class Fitter:
 
     def make(self, out: Path, trial: Trial) -> None:
         if not trial.bare:
-            folder = out / trial.folder
-            run_into(folder, trial.resolved, "local", resume=True, cache=self.cache, in_batch=True)
+            keys: Json = {"cache": self.cache, "watcher": Probing(trial, self.federation)}
+            run_into(out / trial.folder, to_train(trial), "local", True, in_batch=True, **keys)
             return
         with one_thread():
             try:
@@ -54,10 +55,13 @@ class Fitter:
 
     def _scores(self, trial: Trial) -> FitScores:
         """The targets' part of the `result.json` that a run would write."""
-        federation, scenario = self.federation, trial.resolved.scenario
+        federation, resolved = self.federation, to_train(trial)
+        scenario, probing = resolved.scenario, Probing(trial, federation)
         roles = {key: value for key, value in scenario if key not in ("method", "exclude")}
-        rehearser = Rehearser(federation, roles | {"sources": trial.resolved.sites})
+        rehearser = Rehearser(federation, roles | {"sources": resolved.sites})
         fitted = federation.fit(**rehearser.keys(chosen(rehearser, scenario.method).candidate))
-        scores = fitted.score(scenario.targets)
-        targets = {site: Target.model_validate(own) for site, own in scores.items()}
-        return FitScores(run=trial.title, targets=targets, jackknife=fitted.jackknife())
+        targets, changes = (
+            probing.scores(fitted),
+            probing.at_targets(fitted).jackknife(fitted.model),
+        )
+        return FitScores(run=trial.title, targets=targets, jackknife=changes)

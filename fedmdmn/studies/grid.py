@@ -1,21 +1,14 @@
-"""A grid over scenario keys, and the rules that choose a point of it without a target's labels."""
+"""A grid over scenario keys."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from math import prod
-from statistics import fmean
 from typing import Any
 
-from fedmdmn.errors import UserError, suggestion
-from fedmdmn.results.run import RunResult
+from fedmdmn.errors import UserError
 from fedmdmn.scenario.files import assignments
-from fedmdmn.studies.trials import Template
-from fedmdmn.tasks import task_class
-from fedmdmn.tasks.task import task_in
 
 Grid = Mapping[str, Sequence[Any]]
-Rule = Callable[[RunResult, str], float]
-"""The merit of a run at a target, from its `result.json`. Higher is better."""
 
 MAX_POINTS = 1_000
 _FIXED = (
@@ -29,45 +22,6 @@ _FIXED = (
     "data.task",
     "data.label",
 )
-
-
-def source_error(result: RunResult, source: str) -> float | None:
-    """A source's error on its validation rows."""
-    return task_class(result.task).error(result.sources[source].scores)
-
-
-def _source_validation(result: RunResult, target: str) -> float:
-    """The leading score or, where the privacy gate withholds it at every source, less error."""
-    lead = task_in(result).scores[0]
-    scores = [own.value for e in result.sources.values() if (own := e.measure(lead.name))]
-    if scores:
-        return lead.sign * fmean(scores)
-    errors = [e for source in result.sources if (e := source_error(result, source)) is not None]
-    return -fmean(errors) if errors else float("nan")
-
-
-def _target_confidence(result: RunResult, target: str) -> float:
-    return result.targets[target].confidence or float("nan")
-
-
-RULES: dict[str, Rule] = {
-    "source-validation": _source_validation,
-    "target-confidence": _target_confidence,
-}
-
-
-def rule_named(name: str) -> Rule:
-    if name not in RULES:
-        raise UserError(f'--select: "{name}" is unknown. {suggestion(name, RULES, "Rules")}')
-    return RULES[name]
-
-
-def check_rule(name: str, template: Template) -> None:
-    """Refuse, before any run, a rule that would have nothing to go on."""
-    if name == "target-confidence" and task_class(template.inventory.task).numeric:
-        raise UserError("--select: target-confidence needs classes. Use source-validation.")
-    if name == "source-validation" and not template.resolved.scenario.train.validation:
-        raise UserError("--select: source-validation needs rows. Set train.validation above 0.")
 
 
 def read_grid(pairs: Iterable[str], flag: str = "--grid") -> dict[str, list[Any]]:

@@ -17,6 +17,7 @@ def standings(
     targets: Sequence[str],
     sign: int,
     unranked: Collection[str],
+    baseline: str = BASELINE,
 ) -> dict[str, Standing]:
     """Each method's entry in `comparison.json`, from its table for `paired` at each target.
 
@@ -35,11 +36,11 @@ def standings(
     places = mean_ranks(sign * np.stack([means[m] for m in ranked])) if ranked else ()
     ranks = dict(zip(ranked, map(float, places), strict=True))
 
-    def against(method: str, baseline: str) -> tuple[Contrast, list[Difference]]:
+    def against(method: str, other: str) -> tuple[Contrast, list[Difference]]:
         """Overall, and at each target."""
         each = [Difference(difference=None, interval=None) for _ in targets]
-        for t in rows if method != baseline and baseline in tables else ():
-            changes = (tables[method][t] - tables[baseline][t])[counted[t]]
+        for t in rows if method != other and other in tables else ():
+            changes = (tables[method][t] - tables[other][t])[counted[t]]
             if mean(changes[:, 0]) is not None and (found := paired.estimate(changes)):
                 each[t] = Difference(difference=found.mean, interval=found.interval)
         by_target = np.array([each[t].difference for t in rows], dtype=float)
@@ -53,7 +54,7 @@ def standings(
 
     entries = {}
     for method, table in scores.items():
-        overall, each = against(method, BASELINE)
+        overall, each = against(method, baseline)
         complete = mean(means[method]) is not None
         entries[method] = Standing(
             mean=mean(means[method]),

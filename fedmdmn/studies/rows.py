@@ -1,13 +1,13 @@
 """The rows of a comparison: the baselines, and each method or variant asked for."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from fedmdmn.errors import UserError
+from fedmdmn.errors import UserError, suggestion
 from fedmdmn.methods import method_class
 from fedmdmn.studies import grid
-from fedmdmn.studies.ranking import BASELINE
+from fedmdmn.studies.ranking import LINEAR
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,8 @@ class Row:
     """The scenario's keys that it changes."""
     points: list[dict[str, Any]]
     """Of the grid, among which a rule chooses."""
+    everyone: bool = False
+    """Whether it is spared the scenario's `participation`, which it could not follow."""
 
 
 def _label(method: str, variant: Mapping[str, Any]) -> str:
@@ -26,23 +28,40 @@ def _label(method: str, variant: Mapping[str, Any]) -> str:
     return f"{method} ({changes})" if changes else method
 
 
+def method_in(label: str) -> str:
+    return label.partition(" (")[0]
+
+
 def rows_of(
-    asked: Sequence[str], linear: Sequence[str], values: grid.Grid, vary: grid.Grid
+    baseline: str,
+    asked: Sequence[str],
+    linear: Sequence[str],
+    values: grid.Grid,
+    vary: grid.Grid,
+    full: bool,
 ) -> dict[str, Row]:
-    """By label. `linear` is added last unless it is asked for; it has no network to tune."""
+    """By label, the baseline first. `full` is whether every source takes part in every round.
+
+    `linear` is added last unless it is asked for; it has no network to tune.
+    """
     if both := [key for key in vary if key in values]:
         raise UserError(f"--vary {both[0]}: it is under --grid too. Give it to one of them.")
 
     def row(method: str, variant: dict[str, Any], values: grid.Grid) -> Row:
         return Row(method, variant, grid.points(values, method_class(method).name))
 
-    rows = {BASELINE: row(BASELINE, {}, values)}
+    rows: dict[str, Row] = {}
     for method in asked:
         for variant in grid.points(vary, method_class(method).name, "--vary"):
             rows[_label(method, variant)] = row(method, variant, values)
+    if baseline not in rows and baseline != method_in(baseline):
+        mend = suggestion(baseline, rows, "Rows")
+        raise UserError(f'--baseline: no row is called "{baseline}". {mend}')
+    own = {key: v for key, v in values.items() if key.startswith(("data.", "options."))}
+    first = rows.get(baseline) or row(baseline, {}, own if baseline == LINEAR else values)
+    rows = {baseline: first} | rows
     for method in linear:
-        own = {key: v for key, v in values.items() if key.startswith(("data.", "options."))}
-        rows.setdefault(method, row(method, {}, own))
+        rows.setdefault(method, replace(row(method, {}, own), everyone=not full))
     used = {key for each in rows.values() for key in (*each.variant, *each.points[0])}
     for flag, keys in (("--grid", values), ("--vary", vary)):
         if unused := [key for key in keys if key not in used]:

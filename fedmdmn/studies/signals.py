@@ -17,8 +17,8 @@ from fedmdmn.results.study import (
     StudiedSource,
     StudiedTarget,
 )
-from fedmdmn.studies.grid import source_error
 from fedmdmn.studies.statistics import DIGITS, auc, mantel, mean, spearman
+from fedmdmn.tasks import task_class
 
 Distances = dict[str, dict[str, float | None]]
 SUSPECT = {
@@ -31,6 +31,11 @@ SUSPECT = {
 """Each signal, and the way in which it moves for a source to be wary of."""
 _SCORED = "no-better-than-trivial"
 """The one warning that rests on a target's labels, and so is no signal."""
+
+
+def source_error(result: RunResult, source: str) -> float | None:
+    """A source's error on its validation rows."""
+    return task_class(result.task).error(result.sources[source].scores)
 
 
 def _average(values: Iterable[float | None]) -> float | None:

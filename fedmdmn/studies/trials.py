@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 from math import prod
 from typing import Any
@@ -25,6 +25,18 @@ MOST_RAW_COEFFICIENTS = 2**18
 
 
 @dataclass(frozen=True)
+class Probes:
+    """How a fit's targets are scored, beyond once at its end."""
+
+    curves: bool = False
+    """Whether also between rounds."""
+    labels: tuple[int, ...] = ()
+    """Also after handing over each of these numbers of labels."""
+    unseen: bool = False
+    """Whether they are absent from training."""
+
+
+@dataclass(frozen=True)
 class Trial:
     """One fit to make. Trials with the same name are equal, and are made once."""
 
@@ -33,6 +45,13 @@ class Trial:
     resolved: Resolved = field(compare=False)
     bare: bool = field(default=False, compare=False)
     """Whether its targets' scores are all that is kept. Otherwise it is an ordinary run."""
+    probes: Probes = field(default=Probes(), compare=False)
+
+    def probed(self, probes: Probes) -> "Trial":
+        if probes == self.probes:
+            return self
+        stem, _, key = self.name.rpartition("-")
+        return replace(self, name=f"{stem}-{_digest(f'{key} {probes}')}", probes=probes)
 
     @property
     def folder(self) -> str:
@@ -53,6 +72,10 @@ def _code(scenario: Scenario) -> str:
     return code_stamp() + "".join(stamp for _, stamp in stamps(named).values())
 
 
+def _digest(text: str) -> str:
+    return blake2b(text.encode(), digest_size=8).hexdigest()
+
+
 def _slug(text: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", text.lower())[:24].strip("-") or "x"
 
@@ -69,6 +92,13 @@ class Template:
         known, suited = self.inventory, method_class(scenario.method).suit(scenario)
         rows = [known.training[site] for site in sources]
         return with_defaults(suited, known.inputs, rows, known.labels.outputs)
+
+    def halved(self) -> "Template":
+        """With half of each target's rows held out, to be scored."""
+        scenario = self.resolved.scenario
+        train = scenario.train.model_copy(update={"holdout": 0.5})
+        resolved = replace(self.resolved, scenario=scenario.model_copy(update={"train": train}))
+        return replace(self, resolved=resolved)
 
     def trial(
         self,
@@ -103,7 +133,7 @@ class Template:
             mode="json", exclude={"engine", "device"}
         )
         identity = json.dumps([settings, self.inventory.stamp, _code(scenario)], sort_keys=True)
-        key = blake2b(identity.encode(), digest_size=8).hexdigest()
+        key = _digest(identity)
         return Trial(
             f"{_slug(base.method)}-{_slug(' '.join(targets))}-seed{seed}-{key}",
             f"{base.method}, target {listing(targets, 3)}, seed {seed}{detail and ', '}{detail}",
@@ -136,7 +166,7 @@ class Templates:
 
     def linear(self) -> list[str]:
         """The name of the linear baseline, unless it would be too large to add unasked."""
-        template = self.get(Linear.name)
+        template = self.get(Linear.name, {"participation": {}})
         inputs, labels = template.inventory.inputs, template.inventory.labels
         small = prod(inputs.shape) * labels.outputs <= MOST_RAW_COEFFICIENTS
         scenario = Linear.suit(template.resolved.scenario)

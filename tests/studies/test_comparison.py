@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 import fedmdmn
 from fedmdmn import RunError, UserError
 from fedmdmn.cli.commands import app
+from fedmdmn.methods.fedavg import FedAvg
 from fedmdmn.runs.run import Run
 from fedmdmn.studies import markup
 from fedmdmn.studies.grid import read_grid
@@ -37,9 +38,8 @@ def test_a_compared_score_is_that_of_the_same_run_made_alone(federation, compare
     alone = fedmdmn.run(scenario, tmp_path / "alone", engine="local", report=False)
     found = compare(scenario, score="auc")
     assert found["methods"]["fedavg"]["mean"] == alone["targets"]["a"]["auc"]
-    assert found["methods"]["fedavg"]["bytes"] == pytest.approx(
-        sum(sum(sent.values()) for sent in alone["sent"].values())
-    )
+    up, down, both = (found["methods"]["fedavg"][f"bytes{way}"] for way in ("_up", "_down", ""))
+    assert {"up": up, "down": down} == alone["traffic"] and both == up + down
     assert not Path(found["folder"], found["representative_run"], "report.html").exists()
 
 
@@ -142,16 +142,49 @@ def test_with_the_oracle_every_method_is_scored_on_the_same_half(federation, com
     assert "train.holdout: 0.5" in found["notes"][0]
 
 
-@pytest.mark.parametrize("rule", ["source-validation", "target-confidence"])
-def test_selection_ignores_the_targets_labels(federation, compare, tmp_path, rule):
-    scenario = federation(TWO, train={"validation": 0.4}, rounds=4)
+@pytest.mark.parametrize("rule", ["source-validation", "target-confidence", "rehearsal"])
+def test_selection_ignores_the_targets_labels(federation, compare, made, tmp_path, rule):
+    sites = TWO | {"c": 0} if rule == "rehearsal" else TWO
+    scenario = federation(sites, train={"validation": 0.4}, rounds=4)
     keys = {"grid": {"train.learning_rate": [1e-9, 0.2]}, "select": rule}
     honest = compare(scenario, **keys)["methods"]["fedavg"]["targets"]["a"]
     x, y = np.load(tmp_path / "sites/a.npz").values()
-    np.savez(tmp_path / "sites/a.npz", x=x, y=np.random.default_rng(0).permutation(y))
+    np.savez(tmp_path / "sites/a.npz", x=x, y=1 - y)
     misled = compare(scenario, **keys)["methods"]["fedavg"]["targets"]["a"]
     assert honest["chosen"] == misled["chosen"] == {"train.learning_rate": 0.2}
-    assert honest["mean"] > 0.8 > 0.65 > misled["mean"]
+    assert honest["mean"] > 0.8 > 0.2 > misled["mean"]
+    assert honest["oracle"] == {"mean": honest["mean"], "chosen": honest["chosen"]}
+    assert misled["oracle"]["chosen"] == {"train.learning_rate": 1e-9}
+    if rule == "rehearsal":
+        posed = [s for s in made if s.targets != ("a",)]
+        assert {s.targets for s in posed} == {("b",), ("c",)}
+        assert all("a" in s.exclude for s in posed)
+        peeked = compare(scenario, **keys | {"select": "oracle"})["methods"]["fedavg"]
+        assert (peeked["mean"], peeked["rank"]) == (misled["oracle"]["mean"], None)
+
+
+class Peeks(FedAvg):
+    name = "peeks"
+    sees_target_labels = True
+
+
+@pytest.mark.parametrize("method", [f"{__name__}:Peeks", "blend"])
+def test_whatever_is_given_a_targets_labels_is_marked_as_the_oracle_is(federation, compare, method):
+    scenario = federation(TWO, options={"blend": {"target_labels": 3, "network": False}})
+    found = compare(scenario, methods=[method], baseline="linear")
+    own = found["methods"][method]
+    assert "targets' labels" in own["reference"] and own["rank"] is None
+    assert "target labels" in own["uses"]
+    assert [result(found, m, "a")["targets"]["a"]["scored"] for m in found["methods"]] == [40, 40]
+
+
+def test_a_named_baseline_takes_the_place_of_fedavg(federation, compare, made):
+    vary = {"options.mdmn.rho": [0, 9]}
+    found = compare(federation(TWO), methods=["mdmn"], vary=vary, baseline="mdmn (rho=9)")
+    assert list(found["methods"]) == ["mdmn (rho=9)", "mdmn (rho=0)", "linear"]
+    base, other, _ = found["methods"].values()
+    assert other["difference"] == pytest.approx(other["mean"] - base["mean"])
+    assert base["difference"] is None and {s.method for s in made} == {"mdmn"}
 
 
 def test_a_methods_own_option_multiplies_only_its_runs(federation, compare, made):
@@ -225,6 +258,10 @@ def test_regression_is_scored_by_mae(federation, compare):
         ({"grid": {"rounds": [1, 2]}, "overrides": {"train.validation": 0}}, "needs rows"),
         ({"vary": {"options.mdmn.rho": [1, 2]}}, "--vary options.mdmn.rho: that method is not"),
         ({"vary": {"rounds": [1, 2]}, "grid": {"rounds": [3]}}, "under --grid too"),
+        ({"grid": {"rounds": [1, 2]}, "select": "rehearsal"}, "needs two sources"),
+        ({"baseline": "mdmn (rho=1)"}, "no row is called"),
+        ({"methods": ["dann"], "setting": "generalisation"}, "dann learns from the target"),
+        ({"target_labels": [-1]}, "whole numbers"),
         ({"engine": "dask"}, "--engine"),
         ({"out": "sites"}, "not empty"),
     ],

@@ -37,6 +37,7 @@ class MdmnPooled(Mdmn):
     name = "mdmn-pooled"
     needs = ("pooled-rows",)
     allows_absence = survival = False
+    needs_a_target = True
     reference = "trained on every site's rows gathered in one place"
 
     def __init__(self, plan: Plan, network: Network) -> None:

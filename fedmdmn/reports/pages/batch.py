@@ -43,7 +43,7 @@ def shared(saved: BatchSummary, canvas: Canvas, harm: Sequence[Fault] = ()) -> S
         return Shared(cautions, warnings)
     graph = Graph.of(result)
     metrics = metrics_of(canvas.folder / run)
-    which = f"{result.method} for {joined(result.targets)}, seed {result.seed}"
+    which = f"{result.method} for {joined(result.targets | result.unseen)}, seed {result.seed}"
     sections: dict[str, list[Block]] = {
         "Which sites are alike": relations(graph, canvas),
         "One run in detail": [

@@ -8,6 +8,7 @@ from fedmdmn.reports.figures.canvas import Canvas
 from fedmdmn.reports.figures.intervals import Gain, Scale, forest
 from fedmdmn.reports.page import Block, Finding, Page, Table, Tone
 from fedmdmn.reports.pages.batch import shared
+from fedmdmn.reports.pages.comparison_curves import curves
 from fedmdmn.reports.pages.verdicts import guess
 from fedmdmn.reports.saved import result_under
 from fedmdmn.reports.words import counted, joined
@@ -43,6 +44,10 @@ class _Comparison:
             for name, method in self.methods.items()
             if method.reference
         ]
+        names = {label: self._named(label) for label in self.methods}
+        setting = f"The baseline is {self.baseline}."
+        if saved.setting == "generalisation":
+            setting += " Targets took no part in training."
         where = joined(saved.targets) if len(saved.targets) < 3 else "a new site"
         raised = [w.message for w in common.result.warnings] if common.result else []
         return Page(
@@ -50,8 +55,7 @@ class _Comparison:
             subtitle=(
                 f"A comparison of {counted(len(self.methods), 'method')} over "
                 f"{counted(len(saved.targets), 'target')} (where the model is to be used) "
-                f"and {counted(len(saved.seeds), 'seed')}. {self.baseline} learns from the "
-                f"sources without adapting to the target. fedmdmn {saved.version}."
+                f"and {counted(len(saved.seeds), 'seed')}. {setting} fedmdmn {saved.version}."
             ),
             cautions=common.cautions + references,
             findings=[
@@ -64,6 +68,7 @@ class _Comparison:
             sections={
                 "The methods": list(self._overall()),
                 f"Each target's change against {self.baseline}": list(self._by_target()),
+                "Curves": list(curves(saved, names, self.canvas)),
                 **common.sections,
                 "What each method sent": [self._sent()],
             },
@@ -93,10 +98,12 @@ class _Comparison:
             return
         best, targets = rivals[0], self.saved.targets
         gain, method = gains[best], self.methods[best]
+        alone = self.saved.setting == "adaptation" and not self.methods[base].uses
+        rival = base + ", which does not adapt" * alone
         headline = {
-            "good": f"{best} does better than {base}, which does not adapt.",
-            "plain": f"{best} is not clearly different from {base}, which does not adapt.",
-            "bad": f"{best} does worse than {base}, which does not adapt.",
+            "good": f"{best} does better than {rival}.",
+            "plain": f"{best} is not clearly different from {rival}.",
+            "bad": f"{best} does worse than {rival}.",
         }[gain.tone]
         if not gain.interval:
             few = "One run each is" if len(self.saved.seeds) == 1 else "The scored rows are"
@@ -121,7 +128,7 @@ class _Comparison:
         """Whether the best network earns its keep."""
         best = next((name for name in self.ranked if name != "linear"), None)
         entry = self.methods[best].against_linear if best else None
-        if entry and entry.interval:
+        if entry and entry.interval and self.baseline != "linear":
             gain = self._gains({"": entry})[""]
             yield Finding(
                 f"{best} is {_AGAINST[gain.tone].lower()} a linear model.",
@@ -141,7 +148,8 @@ class _Comparison:
         means = {target: cell.mean for target, cell in cells.items() if cell.mean is not None}
         guesses = {}
         for target in means:
-            found = [guess(result.targets[target], key) for result in self._results(cells[target])]
+            scored = (own.targets | own.unseen for own in self._results(cells[target]))
+            found = [guess(targets[target], key) for targets in scored]
             if not (values := [value for _, value in found if value is not None]):
                 return
             what, guesses[target] = found[0][0], fmean(values)
@@ -168,6 +176,7 @@ class _Comparison:
                 + (_PAIRS["target"] if self.saved.paired_by == "target" else self.within),
             )
         beside = [key for key in words.CALIBRATION if key in self.methods[self.baseline].scores]
+        tuned = any(method.oracle for method in self.methods.values())
         yield Table(
             (
                 "method",
@@ -177,6 +186,7 @@ class _Comparison:
                 *(words.CALIBRATION[key] for key in beside),
                 "targets worse",
                 "rank",
+                *["oracle (reference)"] * tuned,
             ),
             [
                 (
@@ -187,14 +197,14 @@ class _Comparison:
                     *(words.score(key, method.scores[key]) for key in beside),
                     "" if method.worse is None else str(method.worse),
                     "" if method.rank is None else f"{method.rank:.1f}",
+                    *[self._score(method.oracle.mean) if method.oracle else ""] * tuned,
                 )
                 for name, method in self.methods.items()
             ],
             "Means over seeds, then over targets. Rank is the mean place; 1 is best."
             + f" {words.CALIBRATED}" * bool(beside),
         )
-        if self.saved.grid:
-            yield f"{joined(self.saved.grid)}: chosen by the rule {self.saved.select}."
+        yield from words.how_chosen(self.saved)
         yield from self.saved.notes
 
     def _by_target(self) -> Iterator[Block]:
@@ -225,6 +235,14 @@ class _Comparison:
             kinds = dict.fromkeys(
                 kind for site in (first.sent.values() if first else ()) for kind in site
             )
-            total = "" if method.bytes is None else words.size(method.bytes)
-            rows.append((self._named(name), total, ", ".join(kinds)))
-        return Table(("method", "a run, all sites", "kinds"), rows)
+            up = method.bytes if method.bytes_up is None else method.bytes_up
+            both = ("" if count is None else words.size(count) for count in (up, method.bytes_down))
+            rows.append((self._named(name), *both, joined(method.uses), ", ".join(kinds)))
+        counts = any(method.bytes_up for method in self.methods.values())
+        return Table(
+            ("method", "from the sites", "to the sites", "it used", "what left the sites"),
+            rows,
+            "Bytes are of a run, over all sites."
+            + " They are the method's own; the last column also has the survey and the scoring."
+            * counts,
+        )
