@@ -1,7 +1,7 @@
 """Write files so that a crash leaves the old content or the new, never a part."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -36,6 +36,20 @@ def write_atomically(path: Path, content: bytes | str) -> None:
     """Replace `path` with `content` in one step."""
     with replacing(path) as file:
         file.write(content.encode() if isinstance(content, str) else content)
+
+
+def write_secret(path: Path, content: bytes | str) -> None:
+    """As `write_atomically`, for its owner's eyes only, in a folder that is so too."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    partial_of(path).touch(mode=0o600)
+    write_atomically(path, content)
+
+
+def secret_in(path: Path, new: Callable[[], bytes]) -> bytes:
+    """A key's file, which is made at the first need."""
+    if not path.exists():
+        write_secret(path, new())
+    return path.read_bytes()
 
 
 def new_file(path: Path, mend: str = "Choose another --out, or delete it.") -> Path:

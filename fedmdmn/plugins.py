@@ -8,6 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from fedmdmn.confinement import require_listed
 from fedmdmn.errors import Refusal, UserError, suggestion
 
 
@@ -22,6 +23,7 @@ def lookup(name: str, registry: Mapping[str, str], key: str, heading: str) -> An
     if name not in registry and ":" not in name:
         raise UserError(f'{key}: "{name}" is unknown. {suggestion(name, registry, heading)}')
     if name not in registry:
+        require_listed(name, key)
         search_in(Path.cwd())
     module, _, attribute = registry.get(name, name).partition(":")
     try:

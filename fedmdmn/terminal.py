@@ -12,6 +12,11 @@ out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
 
 
+def say(line: str) -> None:
+    """An event in a command that may run for days."""
+    err.print(f"{time.strftime('%a %H:%M:%S')} {line}")
+
+
 class Advance(Protocol):
     def __call__(self, done: int, total: int, /, unit: str = ...) -> None: ...
 

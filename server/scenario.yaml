@@ -1,6 +1,5 @@
 # A coordinator's scenario. Each site reads its own file, so data.path matters only when you
-# rehearse with `fedmdmn run`, on a folder that holds basel.csv, bern.csv and zurich.csv.
+# rehearse with `fedmdmn run`, on a folder of made-up files: basel.csv, bern.csv and so on.
 data: {kind: table, path: rehearsal, label: outcome}
-sites: [basel, bern, zurich]
+sites: [basel, bern, geneva, zurich]
 targets: [zurich]
-preset: few-exchanges

@@ -15,6 +15,7 @@ LAYERS = [
     *({name} for name in ("data", "tasks", "results", "privacy", "scenario")),
     {
         "checks",
+        "confinement",
         "errors",
         "files",
         "folders",

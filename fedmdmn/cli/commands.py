@@ -1,10 +1,11 @@
 """The `fedmdmn` command."""
 
 import csv
+import signal
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated, Any
@@ -131,6 +132,72 @@ def validate(
             scenario, out, overrides=_overrides(pairs), engine=engine, resume=resume, progress=True
         )
     show_validated(found)
+
+
+@app.command()
+def coordinate(
+    scenario: Scenario,
+    address: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="As sites reach it; by default its name and 8443."),
+    ] = None,
+    validating: Annotated[
+        bool, typer.Option("--validate", help="Leave out each site in turn, as validate does.")
+    ] = False,
+    out: Out = None,
+    pairs: Set = None,
+    resume: Resume = False,
+    invite: Annotated[
+        list[str] | None, typer.Option(metavar="SITE", help="Drop its key, and invite it anew.")
+    ] = None,
+    wait: Annotated[
+        float, typer.Option(metavar="HOURS", min=0, help="How long a site may be away.")
+    ] = 168,
+    state: Annotated[
+        Path, typer.Option(help="The folder of its keys, the sites' and the invitations.")
+    ] = Path("coordinator-state"),
+    listen: Annotated[
+        str, typer.Option(metavar="HOST", help="Listen on this address only.", show_default=False)
+    ] = "",
+    certificate: Annotated[
+        tuple[Path, Path] | None,
+        typer.Option(metavar="CERTIFICATE KEY", help="Two PEM files; by default it makes its own."),
+    ] = None,
+) -> None:
+    """Invite real sites, and run a scenario on them."""
+    from fedmdmn.cli.run import show_result
+    from fedmdmn.cli.validation import show_validated
+    from fedmdmn.runs import deployment
+
+    hosting = deployment.Hosting(state, address, listen, certificate, invite or (), wait)
+    with _resumable():
+        result = deployment.coordinate(
+            scenario, hosting, out, _overrides(pairs), resume, validating
+        )
+    api.report(result["folder"])
+    if validating:
+        show_validated(result["validation"] | {"folder": result["folder"]})
+    else:
+        show_result(result)
+
+
+@app.command()
+def site(
+    config: Annotated[Path, typer.Argument(help="A YAML file that names the invitation and data.")],
+    only_check: Annotated[
+        bool, typer.Option("--check", help="Show what would be sent, and do not connect.")
+    ] = False,
+    once: Annotated[bool, typer.Option("--once", help="Stop when a run ends.")] = False,
+) -> None:
+    """Take part in a coordinator's runs, as one real site."""
+    from fedmdmn.cli.deployment import show_at_home
+    from fedmdmn.runs.site import Member
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), (member := Member(config)).at_work():  # how it is stopped
+        show_at_home(member.check())
+        if not only_check:
+            member.serve(once)
 
 
 @app.command()

@@ -1,6 +1,4 @@
-"""The exchanges before training: who a site is, what it holds, and taking in a fit."""
-
-from importlib.metadata import version
+"""The exchanges before training: what a site holds, meeting its peers, and taking in a fit."""
 
 from fedmdmn.clients.describing import described, leaving
 from fedmdmn.clients.node import Node
@@ -9,16 +7,10 @@ from fedmdmn.core.exchange import Inbox, record
 from fedmdmn.errors import Notice
 from fedmdmn.plugins import require_same
 from fedmdmn.privacy.masks import Offer
-from fedmdmn.protocol.replies import Description, Hello, Ready, Reply
+from fedmdmn.protocol.replies import Description, Ready, Reply
 from fedmdmn.scenario import Scenario
-from fedmdmn.stamp import code_stamp
 
 SUMS, KEYS = "site-level sums", "public keys"
-
-
-@record(SUMS)
-def hello(node: Node, inbox: Inbox) -> Hello:
-    return Hello(site=str(node.config["site"]), version=version("fedmdmn"), code=code_stamp())
 
 
 @record(KEYS)

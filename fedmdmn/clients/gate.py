@@ -11,7 +11,7 @@ from fedmdmn.errors import Refusal
 from fedmdmn.methods.private.cohort import Noised
 from fedmdmn.privacy.masks import Keyring, Offer
 from fedmdmn.protocol.masked import SecureSum
-from fedmdmn.protocol.replies import Hello, Ready, Reply
+from fedmdmn.protocol.replies import Ready, Reply
 from fedmdmn.protocol.transport import DTYPES, Answer, Withheld, to_text
 from fedmdmn.values import Json
 
@@ -44,7 +44,7 @@ def require_noised(handler: Any, reply: Payload | BaseModel) -> None:
     """Under `privacy.epsilon`, a reply is noised sums, or of a form that says nothing of rows."""
     if isinstance(reply, dict) and all(isinstance(value, Noised) for value in reply.values()):
         return
-    if type(reply) in (Hello, Offer, Reply) or (isinstance(reply, Ready) and not reply.warnings):
+    if type(reply) in (Offer, Reply) or (isinstance(reply, Ready) and not reply.warnings):
         return
     raise Refusal(
         f"privacy.epsilon covers `run` alone. It does not let a site answer {handler.__name__}, "

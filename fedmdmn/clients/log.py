@@ -25,9 +25,10 @@ def file_of(site: str, folder: Path) -> Path:
 class Log:
     """Lines wait here until `write`, so that a run which never starts leaves no file."""
 
-    def __init__(self, site: str, kept: bool, **stamp: object) -> None:
-        """`stamp` goes into every line."""
-        self._site, self._kept, self._stamp = site, kept, stamp | {"site": site}
+    def __init__(self, site: str, kept: bool) -> None:
+        self._site, self._kept = site, kept
+        self.stamp: Json = {"site": site}
+        """It goes into every line."""
         self._lines: list[str] = []
         self._told: set[str] = set()
         self._file: Path | None = None
@@ -37,7 +38,7 @@ class Log:
         """A reply in words and figures is given whole, and a tensor by its kind and shape."""
         if not self._kept:
             return
-        line = self._stamp | {k: note.get(k) for k in ("exchange", "fit", "round")}
+        line = self.stamp | {k: note.get(k) for k in ("exchange", "fit", "round")}
         if declared.record:
             line |= {"kind": declared.record.kind, "bytes": len(answer.text)}
             self._lines.append(f'{json.dumps(line)[:-1]}, "reply": {answer.text}}}\n')
@@ -51,7 +52,7 @@ class Log:
             self.write(self._file)
 
     def add_error(self, reason: str) -> None:
-        self._lines.append(json.dumps(self._stamp | {"error": reason}) + "\n")
+        self._lines.append(json.dumps(self.stamp | {"error": reason}) + "\n")
 
     def write(self, file: Path) -> None:
         file.parent.mkdir(parents=True, exist_ok=True)

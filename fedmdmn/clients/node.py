@@ -45,7 +45,8 @@ NodeConfig = Mapping[str, str | int | float]
 
 
 @cache
-def _framework() -> dict[str, Callable[..., Any]]:
+def framework() -> dict[str, Callable[..., Any]]:
+    """Those handlers, by name."""
     found = (value for module in EXCHANGES for value in vars(import_module(module)).values())
     return {handler_name(value): value for value in found if hasattr(value, "reply")}
 
@@ -69,7 +70,7 @@ class Node:
 
     def answer(self, note: Json, tensors: Payload) -> Answer:
         inbox = Inbox(tensors)
-        if handler := _framework().get(note["exchange"]):
+        if handler := framework().get(note["exchange"]):
             inbox.predictor, given = note.get("predictor", ""), note.get("arguments", {})
             arguments = {k: _checker(handler, k).validate_python(v) for k, v in given.items()}
             if "node" in handler.__annotations__:

@@ -1,36 +1,39 @@
 """A real site's key for secure sums, and the keys by which it knows its peers, on its own disk."""
 
 import json
-import os
 from collections.abc import Mapping
 from pathlib import Path
 
 from fedmdmn.errors import Refusal
-from fedmdmn.files import write_atomically
+from fedmdmn.files import secret_in, write_secret
 from fedmdmn.names import fold
-from fedmdmn.privacy.masks import Offer, new_secret
+from fedmdmn.privacy.masks import Keyring, Offer, new_secret
+from fedmdmn.protocol.invitation import fingerprint
 
 SECRET, PEERS = "mask-key", "peers.json"
 
 
-def secret_in(folder: Path) -> bytes:
-    """Made at the first need, for its owner's eyes only."""
-    if not (file := folder / SECRET).exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as new:
-            new.write(new_secret())
-    return file.read_bytes()
+def keyring_in(folder: Path, site: str) -> Keyring:
+    return Keyring(site, secret_in(folder / SECRET, new_secret))
 
 
-def pin(folder: Path, offers: Mapping[str, Offer]) -> None:
-    """Keep each new peer's key, and refuse a known peer with another, as SSH does with hosts."""
-    file = folder / PEERS
-    stored = json.loads(file.read_bytes()) if file.exists() else {}
-    known = {fold(site): key for site, key in stored.items()}
+def pin(folder: Path, ring: Keyring, offers: Mapping[str, Offer], listed: Mapping[str, str]) -> str:
+    """Keep each new peer's key, and refuse a known peer with another, as SSH does with hosts.
+
+    If the site has `listed` any peers, it takes no others. Returns a fingerprint of all the keys,
+    which is the same at every site unless the coordinator has told them different things.
+    """
+    file, offered = folder / PEERS, {fold(site): offer.key for site, offer in offers.items()}
+    known = json.loads(file.read_bytes()) if file.exists() and not listed else dict(listed)
+    known[fold(ring.name)] = ring.offer.key
     for site, offer in offers.items():
+        if listed and fold(site) not in known:
+            raise Refusal(f'"{site}" is not among the peers in its settings.')
         if known.setdefault(fold(site), offer.key) != offer.key:
+            place = "peers, in its settings" if listed else f"{PEERS}, in its state folder"
             raise Refusal(
                 f'it knows "{site}" by another key for secure sums. If "{site}" confirms that '
-                f"its key is now {offer.key}, put that in {PEERS}, in this site's out folder."
+                f"its key is now {offer.key}, the site puts that in {place}."
             )
-    write_atomically(file, json.dumps(known, indent=1, ensure_ascii=False))
+    write_secret(file, json.dumps(known, indent=1, ensure_ascii=False))
+    return fingerprint(json.dumps(offered, sort_keys=True).encode())

@@ -26,8 +26,9 @@ class RowCache:
     never looks at the files again, so it must not outlast the command that made it.
     """
 
-    def __init__(self) -> None:
-        self._source = ""
+    def __init__(self, alone: str | None = None) -> None:
+        """`alone` is a real site's name."""
+        self._source, self._alone = "", alone
         self._readers: dict[object, Reader[Any]] = {}
         self._rows: dict[str, Rows] = {}
 
@@ -37,8 +38,8 @@ class RowCache:
             self._source, self._readers, self._rows = source, {}, {}
         scaling = scenario.data.get("scaling")
         if scaling not in self._readers:
-            self._readers[scaling] = open_reader(scenario.data)
-            self._readers[scaling].pretrained = scenario.model.pretrained
+            reader = self._readers[scaling] = open_reader(scenario.data)
+            reader.pretrained, reader.alone = scenario.model.pretrained, self._alone
         return self._readers[scaling]
 
     def rows(self, scenario: Scenario, site: str) -> Rows:

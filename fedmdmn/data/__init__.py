@@ -28,11 +28,16 @@ READERS = {
 }
 
 
-def open_reader(data: dict[str, Any], folder: Path | None = None) -> Reader[Any]:
-    """The reader for a scenario's `data` block, whose paths are relative to `folder`."""
+def reader_class(data: dict[str, Any]) -> type[Reader[Any]]:
     if "kind" not in data:
         raise UserError(f"data.kind: this key is required. Kinds: {listing(READERS, 24)}.")
     reader: type[Reader[Any]] = lookup(str(data["kind"]), READERS, "data.kind", "Kinds")
     if not (isinstance(reader, type) and issubclass(reader, Reader)):
         raise UserError(f'data.kind: "{data["kind"]}" is no reader. Kinds: {listing(READERS, 24)}.')
+    return reader
+
+
+def open_reader(data: dict[str, Any], folder: Path | None = None) -> Reader[Any]:
+    """The reader for a scenario's `data` block, whose paths are relative to `folder`."""
+    reader = reader_class(data)
     return reader(validate(reader.Spec, data, "data", folder))

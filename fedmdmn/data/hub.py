@@ -8,6 +8,7 @@ import json
 from functools import lru_cache
 from pathlib import Path
 
+from fedmdmn.confinement import model_place
 from fedmdmn.data.memo import digest
 from fedmdmn.errors import UserError
 from fedmdmn.values import Json
@@ -24,8 +25,8 @@ def cannot_load(name: str, cause: object) -> UserError:
 
 def model_file(name: str, file: str) -> Path | None:
     """None if the model has no such file."""
-    if Path(name).is_dir():
-        return path if (path := Path(name, file)).is_file() else None
+    if (folder := Path(model_place(name))).is_dir():
+        return path if (path := folder / file).is_file() else None
     try:
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
         from huggingface_hub.errors import RemoteEntryNotFoundError

@@ -174,6 +174,8 @@ class Reader(ABC, Generic[SpecT]):
         self.spec = spec
         self.pretrained: str | None = None
         """The scenario's `model.pretrained`, for readers whose inputs depend on it."""
+        self.alone: str | None = None
+        """At a real site, its name. A file that names no site is then that site's."""
         self.reads_new_labels = False
         """Whether `read_new` also gives any labels that the rows have, as `adapt` wants."""
         self.thorough = True

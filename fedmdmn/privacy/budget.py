@@ -13,6 +13,16 @@ from fedmdmn.privacy.noise import epsilon_of, rho_of
 from fedmdmn.values import Floats
 
 _ROUNDING = 1 + 1e-12
+_TABLE = "CREATE TABLE IF NOT EXISTS spent (run, question, rho, answer)"
+
+
+def answers_in(file: Path) -> int:
+    """How many noised answers a site's record holds."""
+    if not file.exists():
+        return 0
+    with closing(sqlite3.connect(file, timeout=60)) as book, book:
+        book.execute(_TABLE)
+        return int(book.execute("SELECT count(*) FROM spent").fetchone()[0])
 
 
 @dataclass(frozen=True)
@@ -40,7 +50,7 @@ class Budget:
         with closing(sqlite3.connect(self.file, timeout=60)) as book, book:
             book.execute(f"PRAGMA synchronous = {'FULL' if self.durable else 'OFF'}")
             book.execute("BEGIN IMMEDIATE")
-            book.execute("CREATE TABLE IF NOT EXISTS spent (run, question, rho, answer)")
+            book.execute(_TABLE)
             known = "SELECT answer FROM spent WHERE run = ? AND question = ?"
             if found := book.execute(known, (run, question)).fetchone():
                 return np.frombuffer(found[0], "<f8").copy()

@@ -8,7 +8,7 @@ integers, so the masks cancel exactly, and the total does not depend on them.
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
@@ -38,35 +38,18 @@ class Offer(BaseModel, frozen=True, extra="forbid"):
     salt: str = Field(pattern="^[0-9a-f]{32}$")
 
 
-class _State(BaseModel):
-    salt: str
-    peers: dict[str, Offer]
-    last: int
-
-
 class Keyring:
     """One site's side of the sums. Its new salt makes its masks new, whatever its peers offer."""
 
-    def __init__(self, name: str, secret: bytes | None = None, salt: str | None = None) -> None:
+    def __init__(self, name: str, secret: bytes | None = None) -> None:
         self.name = name
         self._secret = X25519PrivateKey.from_private_bytes(secret or new_secret())
         public = self._secret.public_key().public_bytes_raw()
-        self.offer = Offer(key=public.hex(), salt=salt or secrets.token_hex(16))
+        self.offer = Offer(key=public.hex(), salt=secrets.token_hex(16))
         self.peers: dict[str, Offer] = {}
         self.last = -1
         """The number of the last sum. Two values under one mask would give their difference."""
         self._keys: dict[Offer, bytes] = {}
-
-    def state(self) -> str:
-        """All that must last between messages, but for the secret."""
-        return _State(salt=self.offer.salt, peers=self.peers, last=self.last).model_dump_json()
-
-    @classmethod
-    def restored(cls, name: str, secret: bytes, state: str) -> Self:
-        kept = _State.model_validate_json(state)
-        ring = cls(name, secret, kept.salt)
-        ring.peers, ring.last = kept.peers, kept.last
-        return ring
 
     def mask(
         self, values: Mapping[str, NDArray[Any]], contributors: Sequence[str], number: int

@@ -3,18 +3,16 @@
 from typing import Any, TypeVar
 
 from flwr.app import Array, ArrayRecord, ConfigRecord, Message, RecordDict
-from flwr.common.constant import ErrorCode
 from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
 
 RUN_ID, SERVER_NODE = 1, 1
-NODE_UNAVAILABLE = ErrorCode.NODE_UNAVAILABLE
 
 __all__ = [
-    "NODE_UNAVAILABLE",
     "RUN_ID",
     "SERVER_NODE",
     "Run",
+    "become_node",
     "become_server",
     "entries",
     "raw_array",
@@ -26,10 +24,15 @@ R = TypeVar("R", ArrayRecord, ConfigRecord, RecordDict)
 _EMPTY = {kind: vars(kind()) for kind in (ArrayRecord, ConfigRecord, RecordDict)}
 
 
-def become_server() -> Run:
+def become_server(run: int = RUN_ID) -> Run:
     """Let this process create messages."""
-    TaskIdentity.run_id, TaskIdentity.node_id, TaskIdentity.task_id = RUN_ID, SERVER_NODE, 1
-    return Run.create_empty(RUN_ID)
+    TaskIdentity.run_id, TaskIdentity.node_id, TaskIdentity.task_id = run, SERVER_NODE, 1
+    return Run.create_empty(run)
+
+
+def become_node() -> None:
+    """Let this process reply to them."""
+    TaskIdentity.task_id = 1
 
 
 def set_id(message: Message, message_id: str) -> None:

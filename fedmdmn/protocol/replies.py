@@ -25,14 +25,6 @@ class Reply(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-class Hello(Reply):
-    """The reply to `hello`, from a real SuperNode."""
-
-    site: str = Field(max_length=200)
-    version: str = Field(max_length=40)
-    code: str = Field("", max_length=32)
-
-
 class Description(Reply):
     """The reply to `describe`."""
 

@@ -42,7 +42,7 @@ class Answer:
 
 
 class Cause(IntEnum):
-    SITE_FAULT, USER_MISTAKE, LATE, GARBLED, WITHHELD = range(1001, 1006)
+    SITE_FAULT, USER_MISTAKE, LATE, GARBLED, WITHHELD, STATE_LOST = range(1001, 1007)
 
 
 class Withheld(RunError):

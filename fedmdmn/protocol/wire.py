@@ -67,7 +67,7 @@ def _numbered(content: RecordDict) -> dict[int, dict[str, Any]]:
     return found
 
 
-def messages_for(calls: Sequence[Call], nodes: Mapping[str, int]) -> dict[str, Message]:
+def contents_for(calls: Sequence[Call]) -> dict[str, RecordDict]:
     """One for each site that is called. What sites share is not copied."""
     contents: dict[str, dict[str, Any]] = {}
     for number, call in enumerate(calls):
@@ -77,10 +77,12 @@ def messages_for(calls: Sequence[Call], nodes: Mapping[str, int]) -> dict[str, M
             (content := contents.setdefault(site, {})).update(common)
             if site in call.each:
                 content[f"{number} own"] = to_record(call.each[site])
-    return {
-        site: Message(record_of(RecordDict, content), nodes[site], MESSAGE_TYPE)
-        for site, content in contents.items()
-    }
+    return {site: record_of(RecordDict, content) for site, content in contents.items()}
+
+
+def messages_for(calls: Sequence[Call], nodes: Mapping[str, int]) -> dict[str, Message]:
+    contents = contents_for(calls).items()
+    return {site: Message(content, nodes[site], MESSAGE_TYPE) for site, content in contents}
 
 
 def calls_in(messages: Mapping[str, Message]) -> dict[int, Call]:

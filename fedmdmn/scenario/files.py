@@ -82,13 +82,18 @@ def locate(scenario: str | Path) -> Path:
     raise UserError(f"{scenario}: no such file or bundled scenario. {mend}")
 
 
-def read(path: Path) -> dict[str, Any]:
-    """A scenario file's keys, not yet validated."""
+def read_keys(path: Path, what: str, needed: str) -> dict[str, Any]:
     if path.stat().st_size > MAX_BYTES:
-        raise UserError(f"{path}: over 1 MB, so not a scenario. Name the YAML file, not the data.")
+        raise UserError(f"{path}: over 1 MB, so not {what}. Name the YAML file, not the data.")
     raw = _parse(path.read_bytes(), path)
     if not isinstance(raw, dict):
-        raise UserError(f"{path}: not a scenario. It needs at least the keys data and targets.")
+        raise UserError(f"{path}: not {what}. It needs at least the keys {needed}.")
+    return raw
+
+
+def read(path: Path) -> dict[str, Any]:
+    """A scenario file's keys, not yet validated."""
+    raw = read_keys(path, "a scenario", "data and targets")
     # A block whose lines are all commented out is left to its defaults.
     return {k: v for k, v in raw.items() if v is not None or k not in Scenario.model_fields}
 

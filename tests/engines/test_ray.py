@@ -162,3 +162,23 @@ def test_an_address_where_nothing_answers_is_the_users_mistake(tmp_path, keys):
         engine = {"address": f"127.0.0.1:{deaf.getsockname()[1]}"}
         with pytest.raises(UserError, match="no Ray cluster answers"):
             run(keys | {"engine": engine}, tmp_path / "run", engine="ray")
+
+
+WITHOUT_THE_TOKEN = """
+import os, grpc
+from fedmdmn.engines.ray.cluster import cluster
+with cluster(None, 1) as ray, grpc.insecure_channel(ray.get_runtime_context().gcs_address) as line:
+    ask = line.unary_unary("/ray.rpc.NodeInfoGcsService/GetClusterId")
+    ask(b"", metadata=[("authorization", "Bearer " + os.environ["RAY_AUTH_TOKEN"])])
+    try:
+        ask(b"")
+    except grpc.RpcError as error:
+        print(error.code())
+print("RAY_AUTH_TOKEN" in os.environ)
+"""
+
+
+def test_our_cluster_refuses_a_caller_without_its_token(tmp_path):
+    with started(["python", "-c", WITHOUT_THE_TOKEN], tmp_path) as (process, _):
+        assert process.wait(200) == 0
+    assert (tmp_path / "log").read_text().split()[-2:] == ["StatusCode.UNAUTHENTICATED", "False"]

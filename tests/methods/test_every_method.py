@@ -1,5 +1,7 @@
 """Every method on every kind of data."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,8 @@ from federations import crash_after, outputs, run, scenario, write_sites
 import fedmdmn
 from fedmdmn.methods import METHODS, method_class
 from fedmdmn.models import store
+from fedmdmn.runs.kinds_sent import kinds_sent
+from fedmdmn.runs.resolve import resolve
 
 pytestmark = pytest.mark.usefixtures("brief_survey")
 KINDS = [(modality, "classification") for modality in ("vector", "counts", "image", "signal")]
@@ -67,6 +71,11 @@ def test_all_state_is_in_the_context_and_the_checkpoint(tmp_path, method):
 
     nodes = nodes_of(tmp_path, "abt", [*keys["allow"], "site-models"])
     deploy(tmp_path, keys | {"sites": ["a", "b", "t"]}, nodes)
+    lines = [json.loads(line) for s in "at" for line in (tmp_path / s / "sent.jsonl").open()]
+    sent = {
+        kind for line in lines for kind, *_ in line.get("tensors", {0: [line.get("kind")]}).values()
+    }
+    assert sent <= set(kinds_sent(resolve(keys).scenario))
     deployed, simulated = outputs(tmp_path / "run"), outputs(tmp_path / "whole")
     assert deployed | {"predictions.csv": ""} == simulated | {"predictions.csv": ""}
-    assert (tmp_path / "t/7/predictions.csv").read_bytes() == simulated["predictions.csv"]
+    assert (tmp_path / "t/1/predictions.csv").read_bytes() == simulated["predictions.csv"]

@@ -192,7 +192,7 @@ def test_a_real_sites_own_settings_hold_whatever_the_scenario_says(tmp_path):
     keys = {"data": data, "sites": list(SIZES), "targets": ["t"], "method": "linear"}
     deploy(tmp_path, keys | {"privacy": {"min_count": 1}}, nodes)
     assert MARKER.lower().encode() not in shared(tmp_path / "run")
-    first = json.loads((tmp_path / "a/sent.jsonl").read_text().splitlines()[1])
+    first = json.loads((tmp_path / "a/sent.jsonl").read_text().splitlines()[0])
     assert first["reply"]["least"] == 5 and first["time"]
 
 

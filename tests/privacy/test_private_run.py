@@ -216,8 +216,8 @@ def deployed(tmp_path, spend, out, sites="at", **own):
     frame = patients(dict.fromkeys(sites, 30))
     keys = keys_for(frame, tmp_path, spend, sites=list(sites), rounds=1)
     own["data"] = keys["data"]["path"]
-    nodes = [{"site": site, "out": str(tmp_path / site), **own} for site in sites]
-    return deploy(tmp_path, keys, nodes, out=str(tmp_path / out))
+    nodes = [{"site": site, **own} for site in sites]
+    return deploy(tmp_path, keys, nodes, out)
 
 
 def test_a_deployed_site_counts_every_run_against_its_own_budget(tmp_path):
@@ -233,6 +233,6 @@ def test_with_no_budget_of_its_own_it_gives_one_run_and_never_one_without_noise(
     with pytest.raises(UserError, match="budget is epsilon 10"):
         deployed(tmp_path, 1000, "loose", "abct")
     assert deployed(tmp_path, 2, "one", "abct")["privacy"]["masks"]
-    assert len(pd.read_csv(tmp_path / "t/7/predictions.csv")) == 30
+    assert len(pd.read_csv(tmp_path / "t/1/predictions.csv")) == 30
     with pytest.raises(UserError, match="It has spent 2 "):
         deployed(tmp_path, 2, "two", "abct")

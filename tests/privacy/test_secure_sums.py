@@ -5,11 +5,12 @@ from collections import Counter
 
 import pytest
 import torch
-from deployment import Nodes, deploy, first_note, nodes_of
+from deployment import Nodes, deploy, nodes_of, note_of
 from federations import crash_after, outputs, run, scenario, write_sites
 from safetensors.torch import load_file
 
 from fedmdmn import UserError
+from fedmdmn.clients.peers import keyring_in
 from fedmdmn.engines.local import LocalTransport
 
 pytestmark = pytest.mark.usefixtures("brief_survey")
@@ -93,20 +94,18 @@ def test_two_sources_cannot_hide_each_other(tmp_path):
         run(keys_for(tmp_path, "ab", **MASKS), tmp_path / "run")
 
 
-def test_a_deployment_masks_by_default_and_outlasts_a_site_that_goes(tmp_path, monkeypatch):
-    monkeypatch.setattr("fedmdmn.server.superlink.PAUSE", 0.01)
-    keys = keys_for(tmp_path, rounds=2, preset="few-exchanges", engine={"timeout": 5})
+def test_a_deployment_masks_by_default_and_outlasts_a_site_that_goes(tmp_path):
+    keys = keys_for(tmp_path, rounds=2, preset="few-exchanges")
     run(keys | MASKS, tmp_path / "simulated")
     asked = []
 
     class Restarting(Nodes):
-        def deliver(self, messages, timeout):
-            replies = super().deliver(messages, timeout)
-            asked.append(note := first_note(messages))
-            if "masks" in note and sum("masks" in each for each in asked) == 3:
-                self.start(11)
-                return [reply for reply in replies if reply.metadata.src_node_id != 11]
-            return replies
+        def answer(self, message):
+            if message.metadata.dst_node_id == 11 and (note := note_of(message)):
+                asked.append(note)
+                if "masks" in note and sum("masks" in each for each in asked) == 3:
+                    self.start(11)
+            return super().answer(message)
 
     assert deploy(tmp_path, keys, Restarting(nodes_of(tmp_path, "abct")))["privacy"]["masks"]
     assert (
@@ -117,14 +116,21 @@ def test_a_deployment_masks_by_default_and_outlasts_a_site_that_goes(tmp_path, m
     for site in "abct":
         assert before[site]["key"] == after[site]["key"]
         assert before[site]["salt"] != after[site]["salt"]
-    assert (tmp_path / "a/mask-key").stat().st_mode & 0o777 == 0o600
+    assert (tmp_path / "a/state/mask-key").stat().st_mode & 0o777 == 0o600
 
 
 def test_a_site_refuses_a_peer_whose_key_is_not_the_one_that_it_knows(tmp_path):
-    (tmp_path / "a").mkdir()
-    (tmp_path / "a/peers.json").write_text(json.dumps({"B": "0" * 64}))
+    (tmp_path / "a/state").mkdir(parents=True)
+    (tmp_path / "a/state/peers.json").write_text(json.dumps({"b": "0" * 64}))
     with pytest.raises(UserError, match=r'it knows "b" by another key'):
         deploy(tmp_path, keys_for(tmp_path), nodes_of(tmp_path, "abct"))
+
+
+def test_a_site_that_lists_its_peers_takes_no_others(tmp_path):
+    keys, nodes = keys_for(tmp_path), nodes_of(tmp_path, "abct")
+    nodes[0]["peers"] = {"B": keyring_in(tmp_path / "b/state", "b").offer.key}
+    with pytest.raises(UserError, match='"c" is not among the peers'):
+        deploy(tmp_path, keys, nodes)
 
 
 def test_a_site_can_insist_on_masks(tmp_path):

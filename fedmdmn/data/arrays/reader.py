@@ -189,6 +189,8 @@ class ArraysReader(InMemoryReader[ArraysSpec]):
     def _files(self) -> Mapping[str, Path | Pair]:
         if self.spec.path is None:
             return {str(site): rows for site, rows in given.required(Pair).items()}
+        if self.alone and self.spec.path.is_file():
+            return {self.alone: self.spec.path}
         return npz_files(self.spec.path)
 
 

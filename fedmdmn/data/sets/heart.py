@@ -58,6 +58,8 @@ class HeartReader(TableReader):
         super().__init__(spec, layout)
 
     def _files(self) -> dict[str, Path]:
+        if self.alone and self.spec.path.is_file():
+            return {self.alone: self.spec.path}
         return {site: fetch(remote, self.spec.path) for site, remote in FILES.items()}
 
     def _open(self, path: Source, only: Collection[str] | None = None, new: bool = False) -> Sheet:

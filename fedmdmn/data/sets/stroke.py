@@ -81,7 +81,8 @@ class StrokeReader(TableReader):
         super().__init__(spec, layout)
 
     def _path(self) -> Path:
-        return fetch(FILE, self.spec.path)
+        own = self.spec.path
+        return own if own and own.is_file() else fetch(FILE, own)
 
     def site_names(self) -> list[str]:
         return sorted(super().site_names(), key=natural)

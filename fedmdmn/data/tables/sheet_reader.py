@@ -69,7 +69,7 @@ class TabularReader(Reader[Any]):
             return {site: rows for site, rows in given.required(Frame).items() if site} or None
         path = self._path()
         if not path.is_dir():
-            return None
+            return {self.alone: path} if self.alone and not self.layout.site else None
         if self.layout.site:
             raise UserError(
                 f"data.site: {path} is a folder, whose files' names are the sites. Remove "

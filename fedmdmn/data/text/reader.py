@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from fedmdmn.confinement import model_place
 from fedmdmn.data.features import Dense, Features, Index, Sparse
 from fedmdmn.data.hub import INSTALL
 from fedmdmn.data.reader import MAX_FEATURES, DataSpec, Inputs, Rows, Summary
@@ -46,6 +47,8 @@ class TextReader(TabularReader):
     Spec: ClassVar[type[DataSpec]] = TextSpec
 
     def _counts_files(self) -> dict[str, Path]:
+        if self.alone and self._path().name.lower().endswith(SVMLIGHT):
+            return {self.alone: self._path()}
         return {} if self._given else _svmlight_in(self._path())
 
     def site_names(self) -> list[str]:
@@ -180,7 +183,7 @@ def _tokenizer(name: str) -> Any:
     except ImportError:
         raise UserError(INSTALL) from None
     try:
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        tokenizer = AutoTokenizer.from_pretrained(model_place(name), trust_remote_code=False)
     except (OSError, ValueError) as error:
         cause = str(error).partition("\n")[0]
         raise UserError(f'model.pretrained: no tokenizer for "{name}". {cause}') from None

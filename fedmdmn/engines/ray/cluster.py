@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -9,14 +10,14 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from fedmdmn.data import given
 from fedmdmn.engines.ray import cleanup
-from fedmdmn.engines.ray.private import lean_and_local
+from fedmdmn.engines.ray.private import lean_and_local, reread_token
 from fedmdmn.errors import UserError
 from fedmdmn.memory import keep_freed_memory
 from fedmdmn.quiet import ENVIRONMENT
@@ -88,6 +89,17 @@ def _swept_afterwards() -> Iterator[str]:
 
 
 @contextmanager
+def _with_a_token() -> Iterator[None]:
+    """Other users of this machine can reach loopback, and a cluster runs whatever it is sent."""
+    try:
+        with _environment({"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}):
+            reread_token()
+            yield
+    finally:
+        reread_token()
+
+
+@contextmanager
 def cluster(address: str | None, workers: int) -> Iterator[Any]:
     """Yield the `ray` module, connected. A cluster started here is stopped here."""
     local = {} if address else {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
@@ -99,7 +111,8 @@ def cluster(address: str | None, workers: int) -> Iterator[Any]:
         yield ray
         return
     quietly = {"logging_level": logging.ERROR, "log_to_driver": False}
-    with _own_sigterm_handler_kept(), _swept_afterwards() as private:
+    guarded = nullcontext() if address else _with_a_token()
+    with _own_sigterm_handler_kept(), guarded, _swept_afterwards() as private:
         try:
             if address:
                 _join(ray, address, quietly)

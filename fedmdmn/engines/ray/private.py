@@ -7,6 +7,14 @@ from unittest.mock import patch
 _NEEDLESS = ("start_api_server", "start_monitor", "start_log_monitor")
 
 
+def reread_token() -> None:
+    """Ray keeps what it first read of `RAY_AUTH_MODE` and `RAY_AUTH_TOKEN`."""
+    from ray._raylet import AuthenticationTokenLoader, Config
+
+    AuthenticationTokenLoader.instance().reset_cache()
+    Config.initialize("")
+
+
 @contextmanager
 def lean_and_local() -> Iterator[None]:
     """Keep Ray on loopback even if it was imported earlier, and start three daemons fewer.
