@@ -59,6 +59,13 @@ STOPS = {
         "If its labels are not complete, complete them, or make it a target, or add   "
         "exclude: [{key}]",
     ),
+    "rare-outcome": (
+        "{count} sources sit out, since each has under {least} patients with one outcome of "
+        '"{subject}": {sites}. The rarer outcome is {seen} at the rest, but probably {all} at all '
+        "of them, so the risks would come out too {way}.",
+        "Join small sites into larger ones, such as regions. If each site may tell of fewer "
+        "patients, lower privacy.min_count.",
+    ),
     "swapped-labels": (
         'At "{subject}" the labels "{first}" and "{second}" seem to be swapped: {columns} go with '
         "them the other way round from {others}.",
@@ -101,6 +108,8 @@ MENDS = {
     "unknown-label": "A label that means no label, such as unknown, is read as none in {}.",
     "wild-label": "A label that is a code such as 9999, or far from all others, is read as none "
     "in {}.",
+    "lone-value": "A few values that are codes such as 999, or far from all others, are read as "
+    "missing in {}.",
     "repeated-id": "Several rows share a value of {}, so they are kept together as one patient's. "
     "To name another column, set data.group.",
     "missing-at-target": "Left out, since the target has hardly any values: {}.",

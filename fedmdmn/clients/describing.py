@@ -15,6 +15,8 @@ from fedmdmn.protocol.replies import Description
 from fedmdmn.scenario import Scenario
 from fedmdmn.tasks import TaskName
 
+_EVENT = 1
+
 
 def open_to_training(rows: Rows) -> Mask:
     return np.ones(len(rows), bool) if rows.held_out is None else ~rows.held_out
@@ -33,8 +35,8 @@ def sits_out(rows: Rows, task: TaskName, target: bool) -> bool:
         return rows.patients.few(among)
     taught = is_labelled(without_rare(rows, task, among), task) & among
     kinds = outcomes(rows, task)
-    had, has = (len(np.unique(kinds[own])) for own in (is_labelled(rows, task) & among, taught))
-    one_sided = task == "classification" and had > has == 1
+    had, has = (set(np.unique(kinds[own])) for own in (is_labelled(rows, task) & among, taught))
+    one_sided = _EVENT in had - has if task == "survival" else len(had) > len(has) == 1
     return one_sided or rows.patients.count(taught) < 2 * rows.least
 
 
@@ -42,8 +44,11 @@ def described(
     reader: Reader[Any], scenario: Scenario, site: str, rows: Rows, lopsided: bool = False
 ) -> Description:
     """As the site has it, with its warnings in full."""
-    if sits_out(rows, reader.spec.task, fold(site) in map(fold, scenario.targets)):
-        nothing: Any = {"rows": 1, "training": 1, "labelled": 0, "labels": None}
+    task, target = reader.spec.task, fold(site) in map(fold, scenario.targets)
+    if sits_out(rows, task, target):
+        patients = 0 if target else rows.patients.count(is_labelled(rows, task))
+        about = round(patients / rows.least) * rows.least * (patients >= 2 * rows.least)
+        nothing: Any = {"rows": max(about, 1), "training": 1, "labelled": about, "labels": None}
         return Description(
             site=site, summary=Summary({}), least=rows.least, sits_out=True, **nothing
         )
@@ -52,8 +57,9 @@ def described(
 
 
 def leaving(description: Description, log: Log) -> Description:
-    """As it is sent: with the gate on, its warnings are codes."""
+    """As it is sent: with the gate on, its warnings are codes, and a lone value has none."""
     if description.least == 1:
         return description
-    summary = replace(description.summary, notices=log.keep_home(description.summary.notices))
+    codes = [n for n in log.keep_home(description.summary.notices) if n.kind != "lone-value"]
+    summary = replace(description.summary, notices=codes)
     return description.model_copy(update={"summary": summary})

@@ -76,10 +76,11 @@ def read(reader: Reader[Any], scenario: Scenario, site: str, rows: Rows | None =
     rows = reader.read(site) if rows is None else rows
     if not len(own_split(rows)[0]):
         raise UserError(f'data: the site "{site}" has no rows. Add some, or list it under exclude.')
+    rows = replace(rows, least=scenario.privacy.min_count)
     rows = reader.mended(site, rows, Accepted(scenario.accept))
     for harm in _harms(scenario, site):
         rows = harm_rows(harm, rows, reader, scenario.seed)
-    return replace(rows, least=scenario.privacy.min_count)
+    return rows
 
 
 def _mask(rows: Rows, index: Index) -> Mask:
@@ -188,11 +189,15 @@ def prepare(
         return name, plan, network, features, training
 
     if not target:
-        parts = cut(
-            rows, training, 0 if plan.every_row else scenario.train.validation, seed, gap, y
-        )
-        training, validation = _set_aside(rows, training, parts, outcomes(rows, task), seed)
-        source = Source(*common(training), **whose, y=y, validation=validation)
+        parts = cut(rows, training, scenario.train.validation, seed, gap, y)
+        rest, validation = _set_aside(rows, training, parts, outcomes(rows, task), seed)
+        if not method_class(scenario.method).sums_every_row(plan, len(training)):
+            training = rest
+
+        def complete() -> Index:
+            return reader.complete(_blanked(reader, rows, training), training)
+
+        source = Source(*common(training), **whose, y=y, validation=validation, complete=complete)
         scored = training if plan.every_row else validation
         return source, Answers(rows, y, scored, scored, plan.every_row)
 

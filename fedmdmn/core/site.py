@@ -74,11 +74,16 @@ class Site:
     def index(self) -> int:
         return self.plan.index[self.name]
 
+    @cached_property
+    def batched(self) -> Index:
+        """The training rows that batches are drawn from."""
+        return self.training
+
     def draw(self, size: int | None = None) -> Index:
         """Random training rows, a batch by default. Rows may repeat, so any site fills a batch."""
         size = size or self.plan.scenario.train.batch_size
         assert size is not None
-        return np.asarray(self.training[torch.randint(len(self.training), (size,)).numpy()])
+        return np.asarray(self.batched[torch.randint(len(self.batched), (size,)).numpy()])
 
     def sample(self, most: int) -> Index:
         """Up to `most` different training rows."""
@@ -152,10 +157,18 @@ class Site:
 
 @dataclass
 class Source(Site):
-    """A site with labels, and with validation rows that it never trains on."""
+    """A site with labels, and with validation rows that are in no batch."""
 
     y: NDArray[Any] = field(kw_only=True)
     validation: Index = field(kw_only=True)
+    """They are among the training rows only where a method `sums_every_row`."""
+    complete: Callable[[], Index] | None = field(default=None, kw_only=True)
+    """Gives the training rows from which to learn how to fill gaps."""
+
+    @cached_property
+    def batched(self) -> Index:
+        rest = self.training[~np.isin(self.training, self.validation)]
+        return rest if len(rest) else self.training
 
     def labels(self, index: Index) -> Tensor:
         return torch.from_numpy(self.y[index]).to(self.network.device)

@@ -63,6 +63,11 @@ class Traits:
         return False
 
     @classmethod
+    def sums_every_row(cls, plan: "Plan", rows: int) -> bool:
+        """Whether a source of so many rows has its validation rows in sums, if in no batch."""
+        return plan.every_row
+
+    @classmethod
     def reading(cls, scenario: Scenario) -> Scenario:
         """Change how the sites read their data, before any of them does."""
         return scenario

@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedmdmn.checks import Accepted, Finding, notices
-from fedmdmn.data.outliers import SHARED, missing_codes, wild
+from fedmdmn.data.outliers import SHARED, missing_codes, slips
 from fedmdmn.errors import Notice
 from fedmdmn.names import fold
-from fedmdmn.values import Floats
 
 _NO_LABEL = re.compile(
     r"unk(nown|own)?|unclear|don'?t know|refused"
@@ -21,8 +20,6 @@ _NO_LABEL = re.compile(
 )
 _MOST_CLASSES = 20
 """Among more, `unknown` and 999 may well be classes, as in a set of spoken commands."""
-_LEAP = 5
-"""A slip is this many times as far out as any true label. A long tail has no such leap."""
 
 
 def _no_labels(labels: NDArray[Any]) -> tuple[str, NDArray[np.bool_]]:
@@ -40,22 +37,8 @@ def _no_labels(labels: NDArray[Any]) -> tuple[str, NDArray[np.bool_]]:
     clear = missing_codes(known).clear if len(known) else []
     codes = [code for code in clear if code < 0 or (known == code).sum() >= SHARED]
     # Only the order of times matters, so a long one does no harm.
-    slips = _slips(known[~np.isin(known, codes)]) if labels.ndim == 1 else known[:0]
-    return "wild-label", np.isin(values, [*codes, *slips])
-
-
-def _slips(values: Floats) -> Floats:
-    """The few wild values that a leap parts from all the others."""
-    far = wild(values, [])
-    if not far.any():
-        return values[far]
-    distance = np.abs(values - np.median(values))
-    order = np.argsort(-distance)[: min(int(far.sum()), max(3, len(values) // 100)) + 1]
-    # Where the others have a long tail, their own last leaps are large too.
-    upper, top = np.quantile(distance[distance > 0], [0.5, 0.95], method="lower")
-    least = max(_LEAP, top / upper * (1 + 30 / len(values)))
-    leaps = distance[order[:-1]] > least * distance[order[1:]]
-    return values[order[: np.flatnonzero(leaps).max(initial=-1) + 1]]
+    far = slips(known[~np.isin(known, codes)]) if labels.ndim == 1 else known[:0]
+    return "wild-label", np.isin(values, [*codes, *far])
 
 
 def without_faults(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fedmdmn.privacy.counts import Patients
 from fedmdmn.values import Floats
 
 ENOUGH = 10
@@ -23,6 +24,8 @@ _SURE_CODE = re.compile(r"-?(9{2,}[6-9]|7{3,}|8{3,}|9{2,}\.9+)|-(9[6-9]|77|88)")
 _SHORT_CODE = re.compile(r"-[1-9]|0|9|9[7-9]|77|88")
 _SWAMPED = 1.5
 """Values are wild only if they make the standard deviation this many times the others'."""
+_LEAP = 5
+"""A slip is this many times as far out as any true value. A long tail has no such leap."""
 
 
 class Codes(NamedTuple):
@@ -113,6 +116,44 @@ def wild(values: Floats, codes: list[float]) -> NDArray[np.bool_]:
     reach = (3 + 60 / len(rest)) * (high - low)
     far = (values < low - reach) | (values > high + reach)
     return np.asarray(far & (values.std() > _SWAMPED * values[~far].std() > 0))
+
+
+def slips(values: Floats) -> Floats:
+    """The few wild values that a leap parts from all the others."""
+    far = wild(values, [])
+    if not far.any():
+        return values[far]
+    distance = np.abs(values - np.median(values))
+    order = np.argsort(-distance)[: min(int(far.sum()), max(3, len(values) // 100)) + 1]
+    # Where the others have a long tail, their own last leaps are large too.
+    upper, top = np.quantile(distance[distance > 0], [0.5, 0.95], method="lower")
+    least = max(_LEAP, top / upper * (1 + 30 / len(values)))
+    leaps = distance[order[:-1]] > least * distance[order[1:]]
+    return values[order[: np.flatnonzero(leaps).max(initial=-1) + 1]]
+
+
+def may_have_faults(values: Floats) -> bool:
+    """A quick look, with no sorting: whether a few of the values could be codes or wild."""
+    if len(values) < ENOUGH:
+        return False
+    ends, squares = np.array([values.min(), values.max()]), len(values) * values.var()
+    texts = [f"{end:.15g}" for end in ends if end]
+    coded = any(_SURE_CODE.fullmatch(text) or _SHORT_CODE.fullmatch(text) for text in texts)
+    swamping = 100 * ((ends - values.mean()) ** 2).max() > squares
+    return coded or bool(swamping or 0 < (values < 0).mean() < 0.1)
+
+
+def without_lone_wild(values: Floats, patients: Patients) -> Floats:
+    """Wild values of too few patients are drawn in to the others' range. NaN stays."""
+    filled = ~np.isnan(values)
+    if not may_have_faults(known := values[filled]):
+        return values
+    usual = ~np.isin(known, missing_codes(known).clear)
+    far = np.isin(values, known[usual][wild(known[usual], [])])
+    if not patients.few(far):
+        return values
+    others = known[usual & ~far[filled]]
+    return np.where(far, values.clip(others.min(), others.max()), values)
 
 
 def _usual(ordered: Floats) -> tuple[float, float]:

@@ -234,6 +234,10 @@ class Reader(ABC, Generic[SpecT]):
         """
         return rows
 
+    def complete(self, rows: Rows, among: Index) -> Index:
+        """Of these `blanked` rows, those `among` some from which to learn how to fill gaps."""
+        return among
+
     @abstractmethod
     def summarise(self, site: str, rows: Rows) -> Summary:
         """Sums over a site's rows. At a target, `rows.labels` is None."""

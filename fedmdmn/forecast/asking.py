@@ -11,6 +11,7 @@ from fedmdmn.diagnostics import shift
 from fedmdmn.forecast import probes
 from fedmdmn.forecast.implied import spread_from
 from fedmdmn.forecast.replies import Expectation
+from fedmdmn.methods.linear import Linear
 from fedmdmn.models.predictor import Model
 from fedmdmn.results.sites import ShiftedColumn
 from fedmdmn.server.fit import Fit
@@ -22,16 +23,26 @@ def taught(fit: Fit) -> list[str]:
     return [site for site in fit.plan.sources if weights[fit.plan.index[site]] > 0]
 
 
-def misfits_of(fit: Fit, model: Model) -> Tensor:
-    """On the sources' validation rows, at each of `SPREADS`."""
-    return fit.sum(probes.calibrate, taught(fit), model)["misfits"]
+def _trial(fit: Fit) -> Model | None:
+    return fit.method.trial(fit.server) if isinstance(fit.method, Linear) else None
+
+
+def validation_misfits(fit: Fit) -> Tensor:
+    """On the sources' validation rows, at each of `SPREADS`, as if no fit had seen them."""
+    trial, method = _trial(fit), fit.method
+    found = fit.sum(probes.calibrate_aside, taught(fit), trial or fit.model)["misfits"]
+    if isinstance(method, Linear) and fit.plan.every_row and not trial:
+        return found + fit.plan.scenario.train.validation * method.optimism(fit.server)
+    return found
 
 
 def spread_of(fit: Fit, model: Model) -> float:
-    """What calibrates a model on the sources' validation rows."""
+    """What calibrates a model on the sources' rows. A wide one that saw them all has a trial."""
     # A fitted likelihood, as a linear model's is, needs less of a temperature than a network.
     doubt = 1.0 if fit.plan.task.has_noise else 0.15 if model.kind == "linear" else 0.4
-    return spread_from(misfits_of(fit, model).numpy(), doubt)
+    if _trial(fit):
+        return spread_from(validation_misfits(fit).numpy(), doubt)
+    return spread_from(fit.sum(probes.calibrate, taught(fit), model)["misfits"].numpy(), doubt)
 
 
 def expectations(

@@ -50,11 +50,7 @@ class Candidate:
     def keys(self, scenario: Scenario) -> dict[str, Any]:
         """For `Federation.fit`. The scenario's own options for the method come first."""
         options = dict(scenario.options)
-        own = dict(self.options)
-        if self.method == "linear" and scenario.method == Auto.name:
-            # Its rivals hold rows back. Its sums less theirs would be those of just these rows.
-            own.setdefault("every_row", False)
-        if own:
+        if own := dict(self.options):
             options[self.method] = own | options.get(self.method, {})
         return {"method": self.method, "data": scenario.data | self.data, "options": options}
 

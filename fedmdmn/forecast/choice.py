@@ -153,7 +153,7 @@ def _network_promises(rehearser: Rehearser) -> bool:
         fit = federation.begin(federation.enrol(**keys))
         with fit.held():
             fit.train()
-            return float(asking.misfits_of(fit, fit.model).min())
+            return float(asking.validation_misfits(fit).min())
 
     both = (partial(misfit, each) for each in (LINEAR, Candidate(UNADAPTED)))
     linear, network = rehearser.federation.together(*both)

@@ -5,6 +5,8 @@ import torch
 from fedmdmn.clients.scoring import groups_of, outputs_of
 from fedmdmn.clients.site_fit import SiteFit
 from fedmdmn.core.exchange import Inbox, Payload, Total, exchange, record
+from fedmdmn.core.site import Source
+from fedmdmn.data.features import Index
 from fedmdmn.diagnostics import shift
 from fedmdmn.forecast.implied import SPREADS, Belief, implied, misfits
 from fedmdmn.forecast.recalibration import miscalibration
@@ -14,13 +16,24 @@ from fedmdmn.seeds import thinned
 
 ANCHOR = "anchor/"
 """Marks the tensors of an unadapted network, sent beside a self-trained one."""
+_MISFITS = Total("losses", (len(SPREADS),), torch.float64)
 
 
-@exchange(misfits=Total("losses", (len(SPREADS),), torch.float64))
+@exchange(misfits=_MISFITS)
 def calibrate(fit: SiteFit, inbox: Inbox) -> Payload:
-    """At a source, on its validation rows."""
-    site, answers = fit.site, fit.answers
-    index = answers.scored[thinned(len(answers.scored))]
+    """At a source, on the rows that it is scored on."""
+    return _misfits(fit, inbox, fit.answers.scored)
+
+
+@exchange(misfits=_MISFITS)
+def calibrate_aside(fit: SiteFit, inbox: Inbox) -> Payload:
+    """At a source, on its validation rows, which are the same in every method's fit."""
+    assert isinstance(fit.site, Source)
+    return _misfits(fit, inbox, fit.site.validation)
+
+
+def _misfits(fit: SiteFit, inbox: Inbox, rows: Index) -> Payload:
+    site, answers, index = fit.site, fit.answers, rows[thinned(len(rows))]
     if site.name in fit.plan.targets or not len(index):
         return {"misfits": torch.zeros(len(SPREADS), dtype=torch.float64)}
     outputs, y = outputs_of(site, fit.predictor(inbox), index), torch.from_numpy(answers.y[index])

@@ -12,6 +12,7 @@ from fedmdmn.core.plan import Plan
 from fedmdmn.core.site import Site
 from fedmdmn.data.reader import Inputs
 from fedmdmn.errors import UserError
+from fedmdmn.methods.linear import Linear
 from fedmdmn.methods.mdmn import Mdmn
 from fedmdmn.models.blend.module import Blend, Families
 from fedmdmn.models.blend.own_means import Known
@@ -62,6 +63,11 @@ class Blended(Method[BlendOptions]):
     @classmethod
     def labels_asked(cls, scenario: Scenario) -> int:
         return int(scenario.options.get(cls.name, {}).get("target_labels", 0))
+
+    @classmethod
+    def sums_every_row(cls, plan: Plan, rows: int) -> bool:
+        """As `linear` does. Under `auto`, their sums would else differ by a few patients."""
+        return sits_on_rows(plan.scenario, plan.inputs) and Linear.may_sum_exactly(plan, rows)
 
     def __init__(self, plan: Plan, network: Network) -> None:
         super().__init__(plan, network)

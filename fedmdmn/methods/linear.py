@@ -25,17 +25,18 @@ from fedmdmn.models.predictor import Model, borrowed_biases
 from fedmdmn.scenario import Scenario, Settings
 from fedmdmn.training import newton, quasi_newton, secant
 from fedmdmn.training.imputation import Imputation
-from fedmdmn.training.likelihood import Likelihood
+from fedmdmn.training.likelihood import MOST_HESSIAN_VALUES, Likelihood
 from fedmdmn.training.newton import Derivatives, Free, Solution
 
-MOST_COEFFICIENTS, MOST_HESSIAN_VALUES = 700, 2**25
-"""Past either, for one site or for all of them, Hessians are too large to send."""
+MOST_COEFFICIENTS = 700
+"""Past this, a Hessian is too large to send."""
 MOST_COARSE = 0.1
 """The share of rows whose Hessian may be coarse. A standard error is then off by 5% or so."""
 
 COEFFICIENTS, COVARIANCE, OFFSETS = Key("coefficients"), Key("covariance"), Key("offsets")
 PROFILES, PRECISIONS = Key("profiles"), Key("offset precisions")
 SPREAD, LOSS, QUANTILE = Key("offset spread"), Key("loss"), Key("quantile")
+TRIAL, TRIAL_OFFSETS = Key("trial coefficients"), Key("trial offsets")
 PRIOR, PENALTIES = Key("prior variance"), Key("penalties")
 
 
@@ -43,7 +44,7 @@ class LinearOptions(Settings):
     ridge: float | None = Field(default=None, ge=0)
     site_intercepts: bool = True
     every_row: bool = True
-    """Whether to fit the rows that `train.validation` would hold back, if there are Hessians."""
+    """Whether to fit the rows that `train.validation` would hold back, if rows are vectors."""
 
 
 def _is_wide(coefficients: int, sources: int) -> bool:
@@ -72,11 +73,15 @@ class Linear(Method[LinearOptions]):
 
     @classmethod
     def fits_every_row(cls, plan: Plan) -> bool:
-        """A wide model chooses its penalty on the rows that are held back."""
-        free = plan.labels.outputs - (len(plan.labels.classes) == 2)
-        wide = _is_wide(free * (plan.inputs.shape[0] + 1), len(plan.sources))
         asked = plan.scenario.options.get(cls.name, {}).get("every_row", True)
-        return asked and plan.inputs.modality == "vector" and not wide
+        return asked and plan.inputs.modality == "vector"
+
+    @classmethod
+    def may_sum_exactly(cls, plan: Plan, rows: int) -> bool:
+        """Whether a source of so many rows may send it exact sums over all of them."""
+        free, inputs = plan.labels.outputs - (len(plan.labels.classes) == 2), plan.inputs.shape[0]
+        narrow = free * (inputs + 1) <= MOST_COEFFICIENTS
+        return cls.fits_every_row(plan) and (narrow or rows >= inputs)
 
     def __init__(self, plan: Plan, network: Network) -> None:
         super().__init__(plan, network)
@@ -96,13 +101,14 @@ class Linear(Method[LinearOptions]):
             ridge=1.0 if self.options.ridge is None else self.options.ridge,
             offset_ridge=4.0 if self.with_offsets else torch.inf,
         )
+        server.state.update(self.imputation.learn(server))
         if self.wide:
             centre = rows.double() @ means[source] / rows.sum()
             square = sums["square"] / rows.sum()
             variance = float((square - centre @ centre).clamp(min=1e-3 * square + 1e-12))
-            found = self._by_gradients(server, start, centre, variance, rows)
+            known = quasi_newton.Rows(centre, variance, int(rows.sum()))
+            found = self._by_gradients(server, start, known, rows)
         else:
-            server.state.update(self.imputation.learn(server))
             found = self._by_hessians(server, start, int(rows.sum()))
         self._keep(server, found, torch.stack([profile(mean) for mean in means]))
         server[LOSS] = found.misfit / rows.sum()
@@ -153,8 +159,9 @@ class Linear(Method[LinearOptions]):
         return None
 
     def _by_gradients(
-        self, server: Server, start: Solution, centre: Tensor, variance: float, rows: Tensor
+        self, server: Server, start: Solution, known: quasi_newton.Rows, rows: Tensor
     ) -> Solution:
+        """A trial without the validation rows chooses the ridge, and they then join the rest."""
         likelihood = self.likelihood
         ask = partial(self._gradients, server, likelihood.gradient)
 
@@ -163,8 +170,14 @@ class Linear(Method[LinearOptions]):
                 likelihood.ask(server, likelihood.validate, coefficients, offsets)["misfit"]
             )
 
-        chooser = validate if self.options.ridge is None else None
-        found = quasi_newton.solve(ask, chooser, start, centre, variance, int(rows.sum()))
+        if self.options.ridge is None:
+            trial = partial(self._gradients, server, likelihood.trial)
+            found = quasi_newton.tuned(trial, validate, start, known)
+            if self.plan.every_row:
+                server[TRIAL], server[TRIAL_OFFSETS] = found.coefficients, found.offsets
+                found = quasi_newton.refitted(ask, found, known)
+        else:
+            found = quasi_newton.solve(ask, start, known)
         # With no Hessian, take a row to say as much of its intercept as an uncertain one does.
         precisions = rows[:, None].expand_as(found.offsets) * (0.2 / len(found.coefficients))
         return replace(found, offset_precisions=precisions.double())
@@ -189,6 +202,24 @@ class Linear(Method[LinearOptions]):
 
     def round(self, server: Server) -> None:
         server.log(loss=float(server[LOSS]))
+
+    def trial(self, server: Server) -> Model | None:
+        """The model at the sources before the validation rows joined the rest, if there was one."""
+        if TRIAL.name not in server.state:
+            return None
+        whole, last = self.likelihood.whole, server[TRIAL][:, -1]
+        shared = {"linear.weight": whole(server[TRIAL])[:, :-1].float()}
+        shared |= {"linear.bias": whole(last).float(), **Filling.among(server.state)}
+        offsets = zip(self.plan.sources, server[TRIAL_OFFSETS], strict=True)
+        own = {site: {"linear.bias": whole(last + offset).float()} for site, offset in offsets}
+        return Model("linear", shared, own)
+
+    def optimism(self, server: Server) -> float:
+        """How much lower the misfit of all rows is for having been fitted (Akaike 1974)."""
+        slopes = server[COEFFICIENTS][:, :-1]
+        if self.options.ridge is not None:
+            return slopes.numel()
+        return float(slopes.square().sum() / server[PRIOR])  # the tuned ridge's degrees of freedom
 
     def model(self, server: Server) -> Model:
         whole, plan = self.likelihood.whole, self.plan

@@ -16,6 +16,8 @@ Mask = NDArray[np.bool_]
 
 MOST_LEVELS = 10
 """Numbers with no more common values than this may be codes, and so categories."""
+FEWEST_A_TERM = 2
+"""Patients, before the inputs' products are sent. Two Hessians settle as many rows as terms."""
 WITHHELD = "it is withheld"
 _GLANCE = 1_000
 

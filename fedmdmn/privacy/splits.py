@@ -1,9 +1,6 @@
 """Parts of a site's rows such that neither a part nor the whole less a part is a few patients."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from fedmdmn.privacy.counts import Mask, Patients
 from fedmdmn.values import Ints
@@ -31,14 +28,14 @@ def safely_kept(kept: Mask, outcomes: Ints, patients: Patients) -> Mask:
     return np.ones_like(kept) if patients.few(~kept) or not kept.any() else kept
 
 
-def safely_summed(kept: Mask, x: NDArray[Any], patients: Patients, many: Patients) -> Mask:
+def safely_summed(kept: Mask, held: Mask, patients: Patients, many: Patients) -> Mask:
     """Narrow a choice of rows whose products are to be sent, beside those of all the rows.
 
     The rows kept, and the rest, are each none or `many`, and neither has a value of a few patients.
+    `held` is (values, rows): which rows have each.
     """
     if kept.all() or many.few(kept):
         return kept & (not many.few(kept))
-    held = np.hstack([x != 0, x == 0, x == x.min(axis=0), x == x.max(axis=0)]).T
     held = held[[patients.count(own) >= patients.least for own in held]]
     while True:
         before, kept = kept, ~many.whole(many.topped_up(~kept, np.flatnonzero(kept)))

@@ -38,7 +38,7 @@ class Description(Reply):
     least: PositiveInt = 1
     """The site's `min_count`, which its own settings may have raised."""
     sits_out: bool = False
-    """Whether it has too few patients. Its other fields then say nothing."""
+    """Whether it has too few patients. It then tells only about how many are `labelled`."""
 
 
 class Ready(Reply):

@@ -4,10 +4,11 @@ Coefficients are (free outputs, inputs + 1), with the intercept last. Of two cla
 is free, as in ordinary logistic regression.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from math import prod
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -20,10 +21,12 @@ from fedmdmn.core.sums import Sums
 from fedmdmn.data.features import Index, Sparse
 from fedmdmn.models.filling import Filling
 from fedmdmn.models.network import Network
+from fedmdmn.privacy.counts import FEWEST_A_TERM, Mask
+from fedmdmn.seeds import thinned
 from fedmdmn.training.secant import coarse
 
-FEWEST_A_TERM = 2
-"""Patients. Two Hessians settle as many rows as there are terms."""
+MOST_HESSIAN_VALUES = 2**25
+"""For all the sources together."""
 GRAIN, SMALL_GROUP = 2**-6, 4
 """Exact gradients at enough points are equations for a small group's values.
 
@@ -52,8 +55,7 @@ class Likelihood(Part):
         """How many leading outputs are held at zero."""
         self.shape = (outputs - self.fixed, self.inputs + 1)
         self.sizes |= {"free": self.shape[0], "terms": self.shape[1], "inputs": self.inputs}
-        self._held: list[Tensor] = []
-        self._filled: Tensor | None = None
+        self._held: dict[bool, list[Tensor]] = {}
         self._small_group: bool | None = None
 
     def whole(self, free: Tensor) -> Tensor:
@@ -77,25 +79,29 @@ class Likelihood(Part):
             inbox["coefficients"] + functional.pad(inbox["offset"][:, None], (self.inputs, 0))
         )
 
-    def _rows(self, site: Site, index: Index) -> Iterator[Tensor] | list[Tensor]:
-        """Rows in blocks. Training rows that fit in a few are held between exchanges."""
+    def _rows(self, site: Site, index: Index, inbox: Payload) -> Iterable[Tensor]:
+        """Rows in blocks, filled if that is asked. Training rows that fit in a few are held."""
+        filled, blocks = bool(Filling.among(inbox)), _blocks(site, index, self.inputs)
+        if filled in self._held and index is site.training:
+            return self._held[filled]
+        blocks = map(Filling(inbox), blocks) if filled else blocks
         if index is not site.training or len(index) * self.inputs > 2 * _BLOCK_VALUES:
-            return _blocks(site, index, self.inputs)
-        self._held = self._held or list(_blocks(site, index, self.inputs))
-        return self._held
+            return blocks
+        self._held = {filled: list(blocks)}
+        return self._held[filled]
 
-    def _times(self, site: Site, index: Index, matrix: Tensor) -> Tensor:
+    def _times(self, site: Site, index: Index, inbox: Payload, matrix: Tensor) -> Tensor:
         """`rows @ matrix`. Word counts stay sparse."""
-        if isinstance(site.features, Sparse):
+        if isinstance(site.features, Sparse) and not Filling.among(inbox):
             return torch.from_numpy(site.features.matrix[index] @ matrix.numpy())
-        return torch.cat([x @ matrix.float() for x in self._rows(site, index)]).double()
+        return torch.cat([x @ matrix.float() for x in self._rows(site, index, inbox)]).double()
 
-    def _weighted_sums(self, site: Site, weights: Tensor) -> Tensor:
+    def _weighted_sums(self, site: Site, inbox: Payload, weights: Tensor) -> Tensor:
         """`weights.T @ training rows`."""
-        if isinstance(site.features, Sparse):
+        if isinstance(site.features, Sparse) and not Filling.among(inbox):
             return torch.from_numpy(weights.numpy().T @ site.features.matrix[site.training])
         total, start = weights.new_zeros(weights.shape[1], self.inputs), 0
-        for x in self._rows(site, site.training):
+        for x in self._rows(site, site.training, inbox):
             total += weights[start : start + len(x)].float().T @ x
             start += len(x)
         return total
@@ -109,7 +115,7 @@ class Likelihood(Part):
 
     def _outputs(self, site: Site, index: Index, inbox: Payload) -> Tensor:
         coefficients = self._coefficients(inbox)
-        return self._times(site, index, coefficients[:, :-1].T) + coefficients[:, -1]
+        return self._times(site, index, inbox, coefficients[:, :-1].T) + coefficients[:, -1]
 
     @exchange(
         "means",
@@ -120,8 +126,8 @@ class Likelihood(Part):
     def means(self, site: Site, inbox: Payload) -> Payload:
         """The mean training row, and at a source about the rows' summed squared length."""
         count = len(site.training)
-        mean = self._weighted_sums(site, torch.ones(count, 1, dtype=torch.float64))[0] / count
-        some = site.features.take(site.sample(64)).double()
+        mean = self._weighted_sums(site, {}, torch.ones(count, 1, dtype=torch.float64))[0] / count
+        some = site.features.take(site.training[thinned(count, 64)]).double()
         return {
             "mean": mean,
             "square": some.square().sum() / len(some) * count * (site.name in self.plan.sources),
@@ -130,9 +136,21 @@ class Likelihood(Part):
 
     @exchange("gradient", misfit=_MISFIT, gradient=_GRADIENT, own_gradient=_OWN_GRADIENT)
     def gradient(self, site: Site, inbox: Payload) -> Payload:
-        misfit, pull = self._misfit(site, site.training, self._outputs(site, site.training, inbox))
+        return self._gradient(site, inbox, np.ones(len(site.training), bool))
+
+    @exchange("trial", misfit=_MISFIT, gradient=_GRADIENT, own_gradient=_OWN_GRADIENT)
+    def trial(self, site: Site, inbox: Payload) -> Payload:
+        """`gradient`, without any validation rows that are among the training rows."""
+        assert isinstance(site, Source)
+        return self._gradient(site, inbox, ~np.isin(site.training, site.validation))
+
+    def _gradient(self, site: Site, inbox: Payload, counted: Mask) -> Payload:
+        outputs = self._outputs(site, site.training, inbox)
+        pull, kept = torch.zeros_like(outputs), torch.from_numpy(counted)
+        misfit, pull[kept] = self._misfit(site, site.training[counted], outputs[kept])
         pull = pull[:, self.fixed :]
-        gradient = torch.cat([self._weighted_sums(site, pull), pull.sum(dim=0)[:, None]], dim=1)
+        sums = self._weighted_sums(site, inbox, pull)
+        gradient = torch.cat([sums, pull.sum(dim=0)[:, None]], dim=1)
         return {"misfit": misfit, "gradient": gradient, "own_gradient": gradient[:, -1]}
 
     @exchange(
@@ -167,9 +185,7 @@ class Likelihood(Part):
 
     def _exactly(self, site: Site, inbox: Payload) -> tuple[Tensor, Tensor]:
         """The training rows with a column of ones, and their outputs, in double precision."""
-        rows = torch.cat(list(self._rows(site, site.training)))
-        if Filling.among(inbox):
-            rows = self._filled = Filling(inbox)(rows) if self._filled is None else self._filled
+        rows = torch.cat(list(self._rows(site, site.training, inbox)))
         x = functional.pad(rows.double(), (0, 1), value=1)
         return x, x @ self._coefficients(inbox).T
 

@@ -1,7 +1,7 @@
 """The linear model of `newton.py` for wide data: L-BFGS, on summed gradients alone."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from fedmdmn.values import Floats
 
 RIDGES = (1e-3, 1e-4, 1e-5, 1e-6)
 """In units of the rows' summed squared distance from their mean; strongest first."""
-_STEPS_A_RIDGE, _STEPS_IF_GIVEN = 30, 300
+_STEPS_A_RIDGE, _LAST_STEPS, _STEPS_IF_GIVEN = 30, 100, 300
 
 Gradients = Callable[[Tensor, Tensor], tuple[Tensor, Tensor, Tensor]]
 """One exchange, at coefficients and offsets: the misfit, its gradient, and each source's own."""
@@ -53,25 +53,34 @@ def _minimised(ask: Gradients, at: Solution, centre: Tensor, unit: float, steps:
     return replace(at, coefficients=coefficients, offsets=offsets, misfit=float(found.fun))
 
 
-def solve(
-    ask: Gradients,
-    validate: Callable[[Tensor, Tensor], float] | None,
-    start: Solution,
-    centre: Tensor,
-    variance: float,
-    rows: int,
-) -> Solution:
-    """With `validate`, the ridge is weakened for as long as that lowers the validation misfit.
+@dataclass(frozen=True)
+class Rows:
+    """What is known of the sources' rows."""
 
-    `centre` is the sources' mean row, and `variance` a row's mean squared distance from it.
-    """
-    unit = (variance / 50) ** 0.5  # about the spread along one of the leading directions
-    if validate is None:
-        return _minimised(ask, start, centre, unit, _STEPS_IF_GIVEN)
+    centre: Tensor
+    variance: float
+    """A row's mean squared distance from the centre."""
+    count: int
+
+    @property
+    def unit(self) -> float:
+        """About the spread along one of the leading directions."""
+        return float((self.variance / 50) ** 0.5)
+
+
+def solve(ask: Gradients, start: Solution, rows: Rows) -> Solution:
+    """With the ridge that `start` has."""
+    return _minimised(ask, start, rows.centre, rows.unit, _STEPS_IF_GIVEN)
+
+
+def tuned(
+    ask: Gradients, validate: Callable[[Tensor, Tensor], float], start: Solution, rows: Rows
+) -> Solution:
+    """The ridge is weakened for as long as that lowers the validation misfit."""
     best, least = start, np.inf
     for ridge in RIDGES:
-        found = replace(best, ridge=ridge * rows * variance)
-        found = _minimised(ask, found, centre, unit, _STEPS_A_RIDGE)
+        found = replace(best, ridge=ridge * rows.count * rows.variance)
+        found = _minimised(ask, found, rows.centre, rows.unit, _STEPS_A_RIDGE)
         misfit = validate(found.coefficients, found.offsets)
         if misfit >= least > 0:
             break
@@ -79,3 +88,12 @@ def solve(
         if not misfit and ridge == RIDGES[1]:  # no rows validate, so take a middling one
             break
     return best
+
+
+def refitted(ask: Gradients, trial: Solution, rows: Rows) -> Solution:
+    """With the trial's ridge, on more rows.
+
+    It starts elsewhere, since two gradients at one point would differ by just the further rows.
+    """
+    start = replace(trial, coefficients=trial.coefficients / 2)
+    return _minimised(ask, start, rows.centre, rows.unit, _LAST_STEPS)

@@ -93,6 +93,7 @@ def test_it_is_in_no_report_comparison_or_adaptation_but_its_own_site_is_told(tm
     [
         ({}, "ward", ["north", "", "west"]),
         ({}, "smoker", [2, 7, ""]),
+        ({}, "age", [999, -999, 6100, ""]),
         ({}, "outcome", ["il", "wel"]),
         ({"kind": "text", "text": "note", "features": 16}, "note", ["Smith", "Jones called"]),
     ],
@@ -106,6 +107,22 @@ def test_the_model_is_the_same_whatever_a_lone_value_was(tmp_path, data, column,
         run(keys_for(table, tmp_path, data), tmp_path / str(number))
         models.add((tmp_path / str(number) / "model.safetensors").read_bytes())
     assert len(models) == 1
+
+
+def test_no_flag_tells_of_one_patients_odd_number(tmp_path, monkeypatch, caplog):
+    table, heard, said, site = visits(), listen(monkeypatch), [], "t"
+    row = table.index[table.site == site][3]
+    for value in ("", 999, 6100, 0, 61.5):
+        table.loc[row, "age"] = value
+        heard.clear()
+        result = run(keys_for(table, tmp_path, forecast=False), tmp_path / f"run{value}")
+        summary = next(h.reply for h in heard if h.site == site and "summary" in h.reply)["summary"]
+        flags = {k: v for k, v in summary["sums"]["columns"]["age"].items() if type(v) is bool}
+        said.append((flags, summary["notices"], result["warnings"]))
+    assert said == said[:1] * 5
+    assert f'"age" (all.csv: row {row + 2}: 6100)' in caplog.text
+    own = [(tmp_path / f"run{value}/predictions.csv").read_text() for value in ("", 999, 6100)]
+    assert own == own[:1] * 3
 
 
 def test_small_sites_sit_out_and_a_small_target_gets_its_predictions(tmp_path, monkeypatch):

@@ -98,6 +98,26 @@ def test_a_source_with_too_few_events_to_tell_of_sits_out():
     assert ("a", "sits-out") in [(each["site"], each["kind"]) for each in found["warnings"]]
 
 
+@pytest.mark.parametrize(("size", "share", "way"), [(150, 0.02, "high"), (60, 0.02, "low")])
+def test_sources_that_sit_out_for_a_rare_outcome_stop_the_run(size, share, way):
+    """Those left have five events or more, or else none. Balanced classes leave no such bias."""
+    table, chance = clinics([*map(str, range(40)), "t"], size), np.random.default_rng(1).random
+    table["died"] = np.where(chance(len(table)) < share, "dead", "alive")
+    if way == "low":
+        table.loc[:5, "died"] = "dead"
+    message, entries = stop(check, table)
+    assert entries == ["rare-outcome:died"] and f"too {way}" in message
+    probable = float(re.findall(r"probably ([\d.]+)%", message)[0]) / 100
+    assert probable == pytest.approx((table.died == "dead").mean(), rel=0.3)
+    assert "sits-out" in kinds(check(clinics([*map(str, range(40)), "t"], 14)))
+
+
+def test_a_source_whose_events_are_too_few_adds_no_time_at_risk():
+    table = TABLE.assign(days=1 + 99 * U, died=(DEAD & ~(AT["a"] & (TABLE.index > 5))).astype(int))
+    found = check(table, {"task": "survival", "time": "days", "horizon": 50})
+    assert found["sites"]["a"]["sits_out"]
+
+
 @pytest.mark.parametrize("entry", DIRT)
 def test_dirt_stops_with_the_one_entry_that_lifts_the_stop(entry):
     assert stop(check, *DIRT[entry])[1] == [entry]
@@ -181,11 +201,8 @@ def test_a_mistyped_entry_is_refused(more, message):
     assert message in stop(check, TABLE, **more)[0]
 
 
-@pytest.mark.parametrize("share", [0.2, 0.01])  # a site names the code, or has too few to
-def test_a_code_for_no_value_is_read_as_missing_by_the_run_and_by_its_model(
-    tmp_path, share, caplog
-):
-    gaps = AT["t"] & (share > U)
+def test_a_code_for_no_value_is_read_as_missing_by_the_run_and_by_its_model(tmp_path, caplog):
+    gaps = AT["t"] & (U < 0.2)
     frame = spoilt("age", gaps, 999)
     assert kinds(run(frame, tmp_path / "run")) == {"missing-code"}
     assert (
@@ -306,7 +323,7 @@ def test_a_bad_row_is_blank_with_its_reason_and_the_rest_go_on(finished, tmp_pat
 
 
 def test_a_zero_is_impossible_only_if_the_run_had_none(finished, tmp_path):
-    run(spoilt("height", SEX.index == 0, 0, SEX), tmp_path / "run")
+    run(spoilt("height", SEX.index < 5, 0, SEX), tmp_path / "run", accept=["missing-code:height"])
     row = NEW[:1].assign(height=0)
     assert fedmdmn.predict(tmp_path / "run", row).p_dead.notna().all()
     with pytest.warns(UserWarning, match="1 of 1 rows have no prediction"):

@@ -8,7 +8,7 @@ import numpy as np
 
 from fedmdmn.checks import Accepted, Finding, Stop, notices, refuse, stop
 from fedmdmn.data.long_tails import CLEAR_GAIN, bend_of
-from fedmdmn.data.outliers import CLIP, ENOUGH, SHARED, WELL_KNOWN
+from fedmdmn.data.outliers import CLIP, ENOUGH, SHARED
 from fedmdmn.data.reader import MAX_FEATURES, Inputs, Scaling
 from fedmdmn.data.splines import USUAL_KNOTS
 from fedmdmn.data.tables import column_checks
@@ -283,16 +283,11 @@ class _Planner:
         return plan
 
     def _read_codes(self, plan: ColumnPlan) -> None:
-        """A site names no code that few of its patients have, so all the usual ones then count."""
-        coded = {s: c for s, c in self.column.have.items() if c.codes or c.rare_code}
+        coded = {s: c for s, c in self.column.have.items() if c.codes}
         named = sorted({code for sums in coded.values() for code in sums.codes})
-        detail = (
-            f"{listing((f'{c:.15g}' for c in named), 4) or 'such as 999'} at {listing(coded, 3)}"
-        )
+        detail = f"{listing((f'{c:.15g}' for c in named), 4)} at {listing(coded, 3)}"
         if coded and self._mends("missing-code", detail, list(coded)):
-            (mean, scale), rare = plan.shared, any(sums.rare_code for sums in coded.values())
-            far = [code for code in WELL_KNOWN if rare and abs(code - mean) > CLIP * scale]
-            plan.missing = sorted({*named, *far})
+            plan.missing = named
 
     def _hold_dates(self, plan: ColumnPlan) -> bool:
         """Clip where the sources' dates end, since a new patient always comes later."""

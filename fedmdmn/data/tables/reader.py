@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fedmdmn.checks import Accepted
-from fedmdmn.data.features import Dense, Sparse
+from fedmdmn.data.features import Dense, Index, Sparse
 from fedmdmn.data.reader import DataSpec, Input, Inputs, Review, Rows, Summary
 from fedmdmn.data.tables import new_rows, planning, plans, public
 from fedmdmn.data.tables.columns import Column, Kind, Style
@@ -26,6 +26,7 @@ from fedmdmn.data.tables.identifiers import (
     repeats,
 )
 from fedmdmn.data.tables.labels import event_by_label, label_notices
+from fedmdmn.data.tables.lone_values import without_lone_faults
 from fedmdmn.data.tables.parser import Parser
 from fedmdmn.data.tables.sheet import Sheet, strings
 from fedmdmn.data.tables.sheet_reader import Split, TabularReader
@@ -181,7 +182,8 @@ class TableReader(TabularReader):
 
     def mended(self, site: str | None, rows: Rows, accepted: Accepted) -> Rows:
         """A code for no label is told before any conversion hides it."""
-        return self.as_declared(site, super().mended(site, rows, accepted), accepted)
+        declared = self.as_declared(site, super().mended(site, rows, accepted), accepted)
+        return without_lone_faults(site, declared, accepted)
 
     def as_declared(self, site: str | None, rows: Rows, accepted: Accepted) -> Rows:
         """With the scenario's conversions and codebook, and each row's patient."""
@@ -193,6 +195,9 @@ class TableReader(TabularReader):
 
     def blanked(self, rows: Rows, among: Mask) -> Rows:
         return replace(rows, x=rows.x.blanked(rows.patients, among))
+
+    def complete(self, rows: Rows, among: Index) -> Index:
+        return np.asarray(among[rows.x[among].complete(rows.patients.of(among))])
 
     def summarise(self, site: str, rows: Rows) -> Summary:
         sums = table_sums(rows, set(map(fold, self.layout.categories)), self._unread)

@@ -43,16 +43,14 @@ class ColumnSums(BaseModel):
     wild: bool = False
     codes: list[float] = []
     """Values that are clearly codes for no value. No other sum has them."""
-    rare_code: bool = False
-    """Whether there is such a code that too few patients have for it to be named."""
     doubtful: list[float] = []
     """Values that may be such codes."""
     logs: Logs | None = None
     gain_from_logs: int = 0
     zeros: bool = False
-    """Whether 0 is among its values, so that a new row may have it too."""
+    """Whether enough patients have a 0, so that a new row may have it too."""
     natural: bool = False
-    """Whether its values are whole numbers, and too few to tell of are negative."""
+    """Whether too few of its values to tell of are negative, or no whole numbers."""
     written: str | None = None
     style: Style = Style()
     label: list[Evidence] = []
@@ -138,8 +136,7 @@ def _add_numbers(
     values, patients = column.values[column.present()], everyone.of(column.present())
     codes = missing_codes(values) if column.kind == "number" else Codes([], [])
     sums.codes, sums.doubtful = ([c for c in own if not patients.few(values == c)] for own in codes)
-    sums.rare_code, coded = sums.codes != codes.clear, np.isin(values, codes.clear)
-    named = np.isin(values, sums.codes)
+    coded, named = np.isin(values, codes.clear), np.isin(values, sums.codes)
     sums.present -= int(named.sum())
     distinct, counts = np.unique(values[~coded], return_counts=True)
     sums.few, whole = 0 < len(distinct) <= FEW, not (distinct % 1).any()
@@ -149,7 +146,7 @@ def _add_numbers(
     sums.style = column.style.of((), sums.levels)
     far = coded.copy()
     far[~coded] = wild(values[~coded], codes.doubtful)
-    sums.wild = bool((far & ~coded).any())
+    sums.wild = patients.count(far & ~coded) >= patients.least
     if far.all() or patients.few(~far):
         return
     # A few wild values count as the others' mean, so that the count does not tell of them.
@@ -157,8 +154,8 @@ def _add_numbers(
     sums.moments = moments(np.where(far, stand_in, values)[~named, None])
     if column.kind != "number":
         return
-    sums.zeros = bool((values == 0).any())
-    sums.natural = whole and patients.count((values < 0) & ~coded) < patients.least
+    sums.zeros = patients.count(values == 0) >= patients.least
+    sums.natural = patients.count(((values < 0) | (values % 1 != 0)) & ~coded) < patients.least
     if patients.count(~coded) >= 2 * patients.least:
         sums.logs = logs_of(values[~coded])
     if outcome and sums.logs:

@@ -2,9 +2,13 @@
 
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from fedmdmn.data.features import Index
-from fedmdmn.data.tables.columns import Column
-from fedmdmn.privacy.counts import Mask, Patients, common_codes, common_numbers
+from fedmdmn.data.outliers import missing_codes, without_lone_wild
+from fedmdmn.data.tables.columns import FEW, Column
+from fedmdmn.privacy.counts import FEWEST_A_TERM, Mask, Patients, common_codes, common_numbers
+from fedmdmn.privacy.splits import safely_summed
 from fedmdmn.values import Ints
 
 
@@ -40,8 +44,36 @@ class Table:
         """Without the values that too few patients have `among` some rows."""
         columns, filled = {}, {}
         for key, column in self.columns.items():
-            common = common_codes if column.kind == "category" else common_numbers
-            columns[key] = replace(column, values=common(column.values, patients, among))
+            if column.kind == "category":
+                kept = common_codes(column.values, patients, among)
+            else:
+                kept = common_numbers(without_lone_wild(column.values, patients), patients, among)
+            columns[key] = replace(column, values=kept)
             present = column.present()
             filled[key] = patients.safe_count(present)
         return replace(self, columns=columns, filled=filled)
+
+    def complete(self, patients: Patients) -> Mask:
+        """Rows with no gap in any column that has values here, such that their sums may be sent.
+
+        No fit has a say in which they are, so two fits' sums cannot differ by a patient.
+        """
+        gaps, marks, terms = [], [], 1
+        for column in self.columns.values():
+            values, there = column.values, column.present()
+            if column.identifier or not there.any():
+                continue
+            if column.kind == "category":
+                levels = np.unique(values[there])
+                terms += len(levels)
+            else:
+                there &= ~np.isin(values, missing_codes(values[there]).clear)
+                levels = np.unique(values[there])
+                levels, terms = levels if len(levels) <= FEW else levels[[0, -1]], terms + 1
+            gaps.append(~there)
+            marks += [~there, there, *(values == level for level in levels)]
+        complete = ~np.any(gaps, axis=0)
+        if patients.least == 1:
+            return np.asarray(complete)
+        many = Patients(patients.group, FEWEST_A_TERM * terms)
+        return safely_summed(complete, np.array(marks), patients, many)

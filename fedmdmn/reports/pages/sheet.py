@@ -91,19 +91,21 @@ def _equation(result: RunResult, sheet: Sheet, canvas: Canvas) -> Iterator[Block
         )
 
 
-def _missing(sheet: Sheet, canvas: Canvas) -> Iterator[Block]:
+def _missing(result: RunResult, sheet: Sheet, canvas: Canvas) -> Iterator[Block]:
     if not sheet.equations:
         return
     gaps = sheet.equations[0].gaps
     if not gaps:
         yield "A missing number counts as the mean, and a missing category as none of them."
         return
+    how = "the complete rows. It takes values to be missing at random, given those columns"
+    if any(warning.kind == "few-complete-rows" for warning in result.warnings):
+        how = "all rows, two columns at a time. It takes values to be missing completely at random"
     yield (
         f"A missing value of {joined(gaps, 24)} is predicted from the patient's other columns, in "
-        "training and in use alike. This is single regression imputation, fitted to the complete "
-        "rows without the outcome. It takes values to be missing at random, given those columns. "
-        "The intervals leave out the doubt in that regression. In any other column, a missing "
-        "number counts as the mean, and a missing category as none of them."
+        "training and in use alike. This is single regression imputation, fitted without the "
+        f"outcome to {how}. The intervals leave out the doubt in that regression. In any other "
+        "column, a missing number counts as the mean, and a missing category as none of them."
     )
     sums = {
         f"{column} is missing{' (competing)' * number}": own
@@ -216,7 +218,7 @@ def sheet_page(result: RunResult, sheet: Sheet, canvas: Canvas) -> Page:
         findings=[_enough(sheet)] * learnt,
         sections={
             "The equation": list(_equation(result, sheet, canvas)),
-            "Missing values": list(_missing(sheet, canvas)),
+            "Missing values": list(_missing(result, sheet, canvas)),
             "Effects that are not straight lines": list(_splines(result, canvas)),
             "The patients": [canvas.table("table-1", table_one(sheet))] if sheet.cohorts else [],
         },
