@@ -296,12 +296,15 @@ methods.linear:
     - '[:, -1] + whole(offsets.T).T => [:, -1] - whole(offsets.T).T'
     - min(found.freedom, 1e9) => 1e9
     - 4.0 if self.with_offsets else torch.inf => torch.inf
+models.terms:
+  tests: [test_linear.py]
+  mutations:
+    - -head.mean * slope => head.mean * slope
+    - '{first: 1 / head.scale} => {first: 1.0}'
+    - 'first: -1.0 => first: 0.0'
 methods.coefficients:
   tests: [test_linear.py]
   mutations:
-    - -each.mean / each.scale => each.mean / each.scale
-    - '{i: 1 / each.scale} => {i: 1.0}'
-    - 'reference: -1.0 => reference: 0.0'
     - '{output: 1.0, 0: -1.0} => {output: 1.0}'
     - figures.exp() => (-figures).exp()
 training.likelihood:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat, PositiveInt
 from scipy.stats import norm
 from torch import Tensor
@@ -25,7 +24,6 @@ SMALLEST = 0.25
 FALSE_ALARMS = 0.01
 """The chance that a target drawn from the sources has any column listed."""
 MOST_COLUMNS = 30
-_CPU = torch.device("cpu")
 
 
 class Moments(BaseModel):

@@ -46,10 +46,6 @@ class Flat:
             start = span.stop
 
     @property
-    def all_trained(self) -> bool:
-        return len(self.parameters) == len(self.values)
-
-    @property
     def gradient(self) -> Tensor:
         """The parameters' gradients as one vector, even after `zero_grad()` has replaced them."""
         for parameter, view in self._views:

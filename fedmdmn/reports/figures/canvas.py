@@ -88,6 +88,14 @@ def panel(width: float, height: float) -> tuple[Figure, Axes]:
     return figure, figure.add_axes((0, 0, 1, 1))
 
 
+def rule_rows(axes: Axes) -> None:
+    """For a plot with a name on each row: a faint line along each, in place of an axis."""
+    axes.tick_params(axis="y", length=0)
+    axes.spines.left.set_visible(False)
+    axes.grid(axis="y", color="#eef0f2")
+    axes.set_axisbelow(True)
+
+
 def line_style(number: int) -> dict[str, Any]:
     """Lines differ in their dashes as well as their colour."""
     return {"color": COLOURS[number % len(COLOURS)], "linestyle": _DASHES[number % len(_DASHES)]}

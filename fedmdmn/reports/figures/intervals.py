@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from fedmdmn.reports.figures.canvas import MARKERS, legend, line_style, panel
+from fedmdmn.reports.figures.canvas import MARKERS, legend, line_style, panel, rule_rows
 from fedmdmn.reports.page import COLOURS, Tone
 from fedmdmn.reports.words import VERDICTS, amount, short
 from fedmdmn.results.study import Estimate
@@ -101,10 +101,7 @@ def forest(
     axes.set_yticks(range(len(names)), [short(name, 32) for name in names])
     axes.set(ylim=(len(names) - 0.3, -0.7), xlabel=scale.label, title=title)
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5]))
-    axes.tick_params(axis="y", length=0)
-    axes.spines.left.set_visible(False)
-    axes.grid(axis="y", color="#eef0f2")
-    axes.set_axisbelow(True)
+    rule_rows(axes)
     legend(axes, list(handles.values()), list(handles))
     return figure
 

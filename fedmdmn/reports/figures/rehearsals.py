@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from fedmdmn.reports.figures.canvas import GREY, legend, panel
+from fedmdmn.reports.figures.canvas import GREY, legend, panel, rule_rows
 from fedmdmn.reports.page import COLOURS
 from fedmdmn.reports.words import short
 from fedmdmn.results.run import RehearsalScores
@@ -46,9 +46,6 @@ def rehearsal_forest(
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5]))
     if score.form == "percentage":
         axes.xaxis.set_major_formatter(PercentFormatter(1))
-    axes.tick_params(axis="y", length=0)
-    axes.spines.left.set_visible(False)
-    axes.grid(axis="y", color="#eef0f2")
-    axes.set_axisbelow(True)
+    rule_rows(axes)
     legend(axes, list(handles.values()), list(handles))
     return figure
