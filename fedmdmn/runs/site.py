@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -75,7 +75,8 @@ class Member:
             kinds = kinds_sent(scenario)
         told = list(own.summary.notices) if own else []
         if own and own.least > 1:
-            own.summary.notices[:] = map(coded, told)
+            summary = replace(own.summary, notices=[coded(notice) for notice in told])
+            own = own.model_copy(update={"summary": summary})
         with self._connection() as connection:
             keys = {
                 "The coordinator's certificate": fingerprint_of(site.invitation.certificate),

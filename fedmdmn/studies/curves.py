@@ -30,7 +30,7 @@ def _after(result: RunResult, rounds: int) -> RoundPoint:
 def _counted(runs: Runs, score: str) -> Floats:
     """Where the finished model's score is defined."""
     scores = [[run.targets[t].scores[score] for run in own] for t, own in runs.items()]
-    return np.isfinite(np.array(scores, dtype=float))
+    return np.asarray(np.isfinite(np.array(scores, dtype=float)))
 
 
 def by_round(runs: Runs, score: str) -> Iterator[CurvePoint]:

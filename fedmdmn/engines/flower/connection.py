@@ -147,7 +147,7 @@ class Connection(FleetHttpClient):
         cause: BaseException | None = error
         while cause and not isinstance(cause, ssl.SSLCertVerificationError):
             cause = cause.__cause__ or cause.__context__
-        if not cause:
+        if not isinstance(cause, ssl.SSLCertVerificationError):
             return f"{there} cannot be reached. It may have finished, or not have started."
         if cause.verify_code in _OUT_OF_DATE:
             return f"{there} has a certificate that is out of date, or this clock is wrong."

@@ -60,7 +60,7 @@ class Roster:
 
     def invite(self, address: str, certificate: str, scenario: Scenario) -> dict[str, Path]:
         """Write every site's invitation, and return those that are yet to be used."""
-        unused = {}
+        unused: dict[str, Path] = {}
         for name, site in self._sites.items():
             member = self._members[name]
             invitation = Invitation(

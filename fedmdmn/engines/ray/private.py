@@ -9,7 +9,7 @@ _NEEDLESS = ("start_api_server", "start_monitor", "start_log_monitor")
 
 def reread_token() -> None:
     """Ray keeps what it first read of `RAY_AUTH_MODE` and `RAY_AUTH_TOKEN`."""
-    from ray._raylet import AuthenticationTokenLoader, Config
+    from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
 
     AuthenticationTokenLoader.instance().reset_cache()
     Config.initialize("")
