@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from fedmdmn.data.reader import Inputs
 from fedmdmn.errors import UserError
-from fedmdmn.models.encoders.winograd import Conv5
+from fedmdmn.models.encoders.winograd import PooledConv5
 from fedmdmn.scenario import ModelSettings
 
 
@@ -32,10 +32,10 @@ def build(inputs: Inputs, settings: ModelSettings) -> nn.Module:
     while len(layers) < 9 or side > 6:
         padding = 0 if side >= 12 else 2
         layers += [
-            Conv5(channels, width, padding),
-            nn.MaxPool2d(2, ceil_mode=True),
+            PooledConv5(channels, width, padding),
+            nn.Identity(),  # a stored model knows its layers by their places
             nn.BatchNorm2d(width) if settings.batch_norm else nn.Identity(),
-            nn.ReLU(),
+            nn.ReLU(inplace=True),
         ]
         channels, side, width = width, (side + 2 * padding - 3) // 2, settings.width * 3 // 2
     return nn.Sequential(*layers, _FixedLength())
