@@ -32,6 +32,7 @@ class Flat:
         self.parameters = self.values[: sum(p.numel() for p in parameters.values())]
         self._gradient = torch.zeros_like(self.parameters)
         self._views: list[tuple[Tensor, Tensor]] = []
+        self._homes: list[tuple[Tensor, Tensor]] = []
         self.spans: dict[str, slice] = {}
         start = 0
         for name, tensor in self.tensors.items():
@@ -39,15 +40,26 @@ class Flat:
             if name in moving:
                 self.tensors[name] = self.values[span].view(tensor.shape)
             else:
-                tensor.data = self.values[span].view(tensor.shape)
+                tensor.data = home = self.values[span].view(tensor.shape)
+                self._homes.append((tensor, home))
             if name in parameters:
                 tensor.grad = self._gradient[span].view(tensor.shape)
                 self._views.append((tensor, tensor.grad))
             start = span.stop
 
+    def _reclaim(self) -> None:
+        """Take back any tensor that the module has pointed at other memory, with its values.
+
+        A recurrent layer's `flatten_parameters` does so on a GPU, as does `weight.data = ...`.
+        """
+        for tensor, home in self._homes:
+            if tensor.data_ptr() != home.data_ptr():
+                tensor.data = home.copy_(tensor.detach())
+
     @property
     def gradient(self) -> Tensor:
         """The parameters' gradients as one vector, even after `zero_grad()` has replaced them."""
+        self._reclaim()  # a step follows
         for parameter, view in self._views:
             if parameter.grad is not view:
                 parameter.grad = (
@@ -60,6 +72,7 @@ class Flat:
         return {name: values[self.spans[name]].view(t.shape) for name, t in self.tensors.items()}
 
     def load(self, values: Tensor) -> None:
+        self._reclaim()
         self.values.copy_(values)
         for name, place in self._moving.items():
             own, value = getattr(*place), self.tensors[name]
@@ -76,6 +89,7 @@ class Flat:
 
     def copy(self) -> Tensor:
         """The present values, on the CPU."""
+        self._reclaim()
         for name, place in self._moving.items():
             self.tensors[name].copy_(getattr(*place).detach())
         return self.values.to("cpu", copy=True)

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 import torch
 from federations import change, run, scenario, write_sites
-from own_encoders import ENCODERS, SOUND
+from own_encoders import ENCODERS, SOUND, Recurrent
+from torch import nn
 
 import fedmdmn
 from fedmdmn.data.reader import Inputs
@@ -39,6 +40,24 @@ def test_a_trained_networks_vector_makes_another_the_same_even_for_one_row(name)
         ours.flat.parameters.sub_(ours.flat.gradient.sign(), alpha=0.1)
     theirs.flat.load(ours.flat.copy())
     assert torch.allclose(theirs.eval()(x[:1]), ours.eval()(x)[:1], atol=1e-5)
+
+
+def test_a_layer_that_moves_its_weights_trains_as_one_that_does_not(monkeypatch):
+    def trained():
+        net, x = network("recurrent"), torch.linspace(-1, 1, 32).view(8, 4)
+        first = net.flat.copy()
+        for _ in range(3):
+            net.flat.gradient.zero_()
+            net.eval()(x).square().sum().backward()
+            net.flat.parameters.sub_(net.flat.gradient, alpha=0.1)
+        last = net(x), net.flat.copy()
+        net.flat.load(first)
+        return *last, net(x)
+
+    monkeypatch.setitem(ENCODERS, "recurrent", lambda: Recurrent(4, 6))
+    moved = trained()
+    monkeypatch.setattr(Recurrent, "forward", lambda self, x: nn.GRU.forward(self, x[None])[0][0])
+    torch.testing.assert_close(moved, trained())
 
 
 def test_frozen_weights_that_changed_since_the_run_are_refused(tmp_path, monkeypatch):

@@ -37,6 +37,15 @@ def _forgetful(self, x):
     return x - self.plain
 
 
+class Recurrent(nn.GRU):
+    """It moves its weights into one new block of memory, as `flatten_parameters` does on a GPU."""
+
+    def forward(self, x):
+        weights = list(self.parameters())
+        nn.utils.vector_to_parameters(nn.utils.parameters_to_vector(weights).detach(), weights)
+        return super().forward(x[None])[0][0]
+
+
 def _after(*layers):
     return nn.Sequential(nn.Linear(4, 6), *layers, nn.ReLU())
 

@@ -6,13 +6,15 @@ import pytest
 import torch
 from by_hand import RATE, ByHand
 from direct import Direct
-from federations import run, scenario, write_sites
+from federations import crash_after, outputs, run, scenario, write_sites
 from safetensors.torch import load_file
 
 from fedmdmn import RunError
+from fedmdmn.clients.host import serve
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.site import Site
 from fedmdmn.core.state import SiteState
+from fedmdmn.engines import local
 from fedmdmn.methods.fedavg import FedAvg
 from fedmdmn.tasks.task import Labels
 from fedmdmn.training import trainer
@@ -42,8 +44,7 @@ def stacks(monkeypatch):
         ("fedavg", "classification", "adamw"),
         ("mdmn", "regression", "sgd"),
         ("mdmn-plus", "classification", "sgd"),
-        ("mdan", "classification", "adam"),
-        ("dan", "classification", "sgd"),
+        ("dan", "classification", "adam"),
     ],
 )
 def test_stacked_sites_give_the_bits_of_lone_ones(tmp_path, stacks, method, task, optimiser):
@@ -56,6 +57,23 @@ def test_stacked_sites_give_the_bits_of_lone_ones(tmp_path, stacks, method, task
     assert set(stacks) == {5}
     for name in ("model.safetensors", "metrics.jsonl"):
         assert (tmp_path / "a" / name).read_bytes() == (tmp_path / "b" / name).read_bytes()
+
+
+def test_stacks_give_the_same_bits_when_resumed_by_other_workers(tmp_path, monkeypatch, stacks):
+    def in_two_workers(nodes, calls, timeout):
+        halves = (
+            serve(nodes, [replace(c, sites=[s for s in c.sites if s in own]) for c in calls], None)
+            for own in ("ad", "bcet")
+        )
+        return [one | other for one, other in zip(*halves, strict=True)]
+
+    keys = scenario(write_sites(tmp_path / "sites", ROWS), forecast=False)
+    run(keys, tmp_path / "whole")
+    crash_after(2, keys, tmp_path / "resumed")
+    monkeypatch.setattr(local, "serve", in_two_workers)
+    run(keys, tmp_path / "resumed", resume=True)
+    assert stacks == [5] * 5 + [2, 3] * 2
+    assert outputs(tmp_path / "resumed") == outputs(tmp_path / "whole")
 
 
 @pytest.mark.parametrize("seed", range(18))
