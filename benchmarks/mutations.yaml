@@ -509,3 +509,41 @@ diagnostics.trained_weights:
   mutations:
     - kept.get(_MATCHED, 0) + kept.pop => kept.pop
     - return kind, weights / weights.sum(dim=1, keepdim=True) => return kind, weights
+engines.flower.roster:
+  tests: [test_port.py]
+  mutations:
+    - member and secrets.compare_digest(*_bytes(member.secret, joining.secret)) => member
+    - member.key and member.key != joining.key => False
+    - not member.key and any( => False and any(
+    - joining.spent < member.spent => False
+    - kept.pop(fold(site), None) => pass
+    - 'not -CLOCK_TOLERANCE[1] < ahead < CLOCK_TOLERANCE[0] => False'
+engines.flower.port:
+  tests: [test_port.py]
+  mutations:
+    - sent.src_node_id != node or => False or
+    - size > MOST_JOINING_BYTES => False
+    - elif not self._site(request) => elif False
+engines.flower.certificate:
+  tests: [test_port.py]
+  mutations:
+    - context.check_hostname = False => context.check_hostname, context.verify_mode = False, 0
+clients.deployed_app:
+  tests: [test_deployment.py]
+  mutations:
+    - elif turn != self._turn => elif True
+    - turn == self._turn.next() => True
+    - files != self._files => not self._files
+clients.site_settings:
+  tests: [test_deployment.py]
+  mutations:
+    - self.masks and not scenario.privacy.masks => False
+    - self.epsilon and not scenario.privacy.epsilon => False
+    - max(scenario.privacy.min_count, self.min_count) => scenario.privacy.min_count
+    - key != "path" and _holds_a_path(value) => False
+    - if what not in self.allow => if False
+confinement:
+  tests: [test_deployment.py]
+  mutations:
+    - _listed and plugin not in _listed[0] => False
+    - if not _listed => if True
