@@ -337,7 +337,7 @@ training.quasi_newton:
     - centre + at.ridge * slopes => centre
     - '(own + offset_ridge * offsets) => own'
     - penalty / 2 => penalty
-    - ridge * rows * variance => ridge * rows
+    - ridge * rows.count * rows.variance => ridge * rows.count
     - misfit >= least > 0 => False
 models.borrowing:
   tests: [test_linear.py]
