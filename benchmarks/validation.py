@@ -14,11 +14,11 @@ from importlib.util import find_spec
 
 import numpy as np
 import torch
-from common import save
+from common import load, save
 from scipy.special import expit
 
 from fedmdmn.forecast import labelled
-from fedmdmn.forecast.implied import Belief, implied
+from fedmdmn.forecast.implied import FEW_DRAWS, Belief, implied
 from fedmdmn.forecast.recalibration import miscalibration
 from fedmdmn.forecast.rehearsals import Rehearsal
 from fedmdmn.forecast.replies import Truth
@@ -30,6 +30,7 @@ from fedmdmn.forecast.validation.scores import scores_for
 from fedmdmn.privacy.counts import Patients
 from fedmdmn.tasks.class_scores import AUC, PREVALENCE
 from fedmdmn.tasks.classification import Classification
+from fedmdmn.tasks.risks import plain_auc
 from fedmdmn.tasks.task import Labels, task_of
 
 TASK = task_of(Labels(task="classification", classes=("no", "yes"), shares=(0.7, 0.3)))
@@ -96,18 +97,18 @@ def drawn(rng, pools, count):
 
 
 def of_validate(spread):
-    """Each score's coverage, over 400 draws from a pool of 900 sites."""
+    """Each score's coverage, over 600 draws from a pool of 4,000 sites."""
     rng, scores = np.random.default_rng(0), scores_for(TASK.labels)
     new = [truth(*site(rng, spread)) for _ in range(4000)]
     new = {score.name: np.array([each[score.name] for each in new]) for score in scores}
     means = {s.name: Scale.of(s).back(np.mean([*map(Scale.of(s).to, new[s.name])])) for s in scores}
     pools = [
         [appraised(rng, rows, site(rng, spread)[0]) for rows in own]
-        for own in ([40] * 100, sizes(rng, 800))
+        for own in ([40] * 300, sizes(rng, 3700))
     ]
     for count in COUNTS:
         held, gaps = {score.name: [] for score in scores}, []
-        for repeat in range(400):
+        for repeat in range(600):
             sites = drawn(rng, pools, count)
             for score in scores:
                 name, scale = score.name, Scale.of(score)
@@ -125,7 +126,14 @@ def of_validate(spread):
 
 
 class Brief(Classification):
+    """Only the two scores that are counted, to save time."""
+
     foreseen = AUC, PREVALENCE
+
+    def measure(self, y, predicted):
+        event = y == 1
+        auc = plain_auc(predicted[:, 1], event) if 0 < event.sum() < len(y) else np.nan
+        return {"auc": auc, "prevalence": event.mean()}
 
 
 def believed(rng, rows, risks):
@@ -135,7 +143,7 @@ def believed(rng, rows, risks):
 
 
 def of_adapt(spread):
-    """How often its 90% ranges hold the true score at a site of 400 rows, over 150 sites."""
+    """How often its 90% ranges hold the true score at a site of 400 rows, over 500 sites."""
     rng, task = np.random.default_rng(0), Brief(TASK.labels)
 
     def rehearsal(rows):
@@ -146,12 +154,13 @@ def of_adapt(spread):
             miscalibration=miscalibration(task, belief, torch.from_numpy(y)),
         )
         named = {"site": "", "method": "", "variant": "", "lopsided": False}
-        return Rehearsal(**named, n=rows, implied=implied(task, belief, predicted), truth=found)
+        own = implied(task, belief, predicted, FEW_DRAWS)
+        return Rehearsal(**named, n=rows, implied=own, truth=found)
 
-    pools = [[*map(rehearsal, own)] for own in ([40] * 15, sizes(rng, 100))]
+    pools = [[*map(rehearsal, own)] for own in ([40] * 40, sizes(rng, 400))]
     for count in COUNTS:
         held = defaultdict(list)
-        for _ in range(150):
+        for _ in range(500):
             basis, risks = TrackRecord(rehearsals=drawn(rng, pools, count)), site(rng, spread)
             (belief, before, y), true = believed(rng, 400, risks[0]), truth(*risks)
             blind = implied(task, belief, before)
@@ -164,6 +173,25 @@ def of_adapt(spread):
                 ).items():
                     held[f"{name}, {labels} labels"].append(own.low <= true[name] <= own.high)
         yield count, {name: round(np.mean(own), 3) for name, own in held.items()}
+
+
+def table():
+    """The lowest and highest coverage among the scores, in percent."""
+    found = load("validation")
+
+    def span(part, count, name):
+        entry = found[f"{part}: {count} sites, {name} differences"]
+        if part == "validate":
+            entry = {k: own["prediction"] for k, own in entry.items() if isinstance(own, dict)}
+        return f"{100 * min(entry.values()):.0f} to {100 * max(entry.values()):.0f}"
+
+    rows = (
+        ("`validate`, 95%: sites differ clearly", "validate", "clear"),
+        ("`validate`, 95%: sites are nearly alike", "validate", "slight"),
+        ("`adapt`, 90%: 50 or 400 labels", "adapt", "clear"),
+    )
+    header = ["Interval", *(f"{count} sites" for count in COUNTS)]
+    return header, [[words, *(span(part, n, name) for n in COUNTS)] for words, part, name in rows]
 
 
 if __name__ == "__main__":

@@ -13,7 +13,9 @@ from fedmdmn.values import Floats
 
 SPREADS: list[float] = np.geomspace(1 / 32, 32, 81).tolist()
 """The temperatures, or standard deviations of a label, among which calibration chooses."""
-_DRAWS, _PAIRED_DRAWS = 24, 6
+DRAWS, FEW_DRAWS, _PAIRED_DRAWS = 120, 24, 6
+"""A target's range rests on the spread of its draws, which a few leave 15% off. A rehearsal's
+chance is measured on its labels, and so a few do."""
 
 
 class Implied(BaseModel):
@@ -64,11 +66,13 @@ def _imagined(task: Task, belief: Belief, predicted: Floats, draws: int) -> dict
     return {name: np.array([draw[name] for draw in scores]) for name in scores[0]}
 
 
-def implied(task: Task, belief: Belief, predicted: Floats) -> dict[str, Implied]:
+def implied(
+    task: Task, belief: Belief, predicted: Floats, draws: int = DRAWS
+) -> dict[str, Implied]:
     """Score `predicted` against labels drawn from `belief`. An undefined score is left out."""
     some = thinned(len(predicted))
     belief, fewer, found = belief.of(some), (len(some) / len(predicted)) ** 0.5, {}
-    own = usual = _imagined(task, belief, predicted[some], _DRAWS)
+    own = usual = _imagined(task, belief, predicted[some], draws)
     if (offsets := task.to_usual(belief.outputs)).any():
         moved = Belief(belief.outputs + offsets, belief.noise)
         usual = _imagined(task, moved, predicted[some], _PAIRED_DRAWS)

@@ -8,7 +8,7 @@ from fedmdmn.core.exchange import Inbox, Payload, Total, exchange, record
 from fedmdmn.core.site import Source
 from fedmdmn.data.features import Index
 from fedmdmn.diagnostics import shift
-from fedmdmn.forecast.implied import SPREADS, Belief, implied, misfits
+from fedmdmn.forecast.implied import DRAWS, FEW_DRAWS, SPREADS, Belief, implied, misfits
 from fedmdmn.forecast.recalibration import miscalibration
 from fedmdmn.forecast.replies import Effects, Expectation, Truth
 from fedmdmn.models.predictor import PREDICTORS
@@ -52,7 +52,8 @@ def imply(fit: SiteFit, inbox: Inbox, spread: float, posing: bool) -> Expectatio
     if believed is not predictor:
         outputs = outputs_of(site, believed, tested)
     belief = Belief.calibrated(task, outputs, spread)
-    reply = Expectation(n=len(tested), implied=implied(task, belief, predicted))
+    draws = FEW_DRAWS if posing else DRAWS
+    reply = Expectation(n=len(tested), implied=implied(task, belief, predicted, draws))
     if posing and len(answers.scored):
         known = torch.isin(torch.from_numpy(tested), torch.from_numpy(answers.scored)).numpy()
         y, some = answers.y[tested[known]], thinned(int(known.sum()))

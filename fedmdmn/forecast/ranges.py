@@ -10,7 +10,6 @@ normal priors, and the spread between sites a half-Cauchy one, which is summed o
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 from scipy.optimize import brentq
@@ -162,15 +161,15 @@ def expected(link: Link, own: Implied, rehearsals: Sequence[Rehearsal]) -> Mixtu
     chance += (_DOUBT * doubted) ** 2
     if known:  # no rehearsal vouches for what lies beyond them all, unless case mix explains it
         chance[-1] += min(_beyond(base), _beyond(implied + drift)) ** 2
+    prior = np.log(_BETWEEN / (1 + (_BETWEEN / _TYPICAL_BETWEEN) ** 2))  # the grid is geometric
     found = []
-    for between, bias in product(_BETWEEN, _BIASES):
-        covariance = shared + bias**2 + np.diag(between**2 + chance)
-        among, towards = covariance[:-1, :-1], covariance[-1, :-1]
-        solved = np.linalg.solve(among, np.stack([errors, towards], axis=1))
-        prior = np.log(between / (1 + (between / _TYPICAL_BETWEEN) ** 2))  # the grid is geometric
-        evidence = prior - (errors @ solved[:, 0] + np.linalg.slogdet(among)[1]) / 2
-        found.append(
-            (evidence, towards @ solved[:, 0], covariance[-1, -1] - towards @ solved[:, 1])
-        )
-    evidences, means, variances = np.array(found).T
+    for bias in _BIASES:
+        covariance = shared + bias**2 + np.diag(chance)
+        values, axes = np.linalg.eigh(covariance[:-1, :-1])  # a spread only adds to the values
+        weights = 1 / (values + _BETWEEN[:, None] ** 2)
+        seen, towards = errors @ axes, covariance[-1, :-1] @ axes
+        evidence = prior - (weights @ seen**2 - np.log(weights).sum(axis=1)) / 2
+        variance = covariance[-1, -1] + _BETWEEN**2 - weights @ towards**2
+        found.append((evidence, weights @ (towards * seen), variance))
+    evidences, means, variances = np.hstack(found)
     return Mixture(softmax(evidences), base[-1] + means, variances)

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 from scipy.optimize import brentq, minimize_scalar
-from scipy.special import expit, logit, ndtr, softmax, stdtrit
+from scipy.special import chdtrc, expit, logit, ndtr, stdtrit
 
 from fedmdmn.results.validation import Pooled
 from fedmdmn.tasks.intervals import TAIL
@@ -65,11 +65,13 @@ def between_sites(values: Floats, variances: Floats) -> float:
 def _reach_if_unsure(values: Floats, variances: Floats, centre: float) -> float:
     """How far from `centre` a new site may lie, over every spread that the sites leave possible.
 
-    A spread's prior is flat while it is below the sites' own errors, and flat in its log above.
+    The spreads are weighed by their confidence distribution, as by Nagashima, Noma and Furukawa
+    (2019). Here it comes from the generalised Q, which is chi-squared at the true spread.
     """
     taus = np.sqrt(values.var() + variances.min()) * np.geomspace(1e-3, 1e2, 400)
-    deviances, means, totals = _given(taus, values, variances)
-    chances = softmax(np.log(taus * np.sqrt(totals)) - deviances / 2)
+    _, means, totals = _given(taus, values, variances)
+    q = ((values - means[:, None]) ** 2 / (variances + taus[:, None] ** 2)).sum(axis=1)
+    chances = np.diff(chdtrc(len(values) - 1, q[:-1]), prepend=0, append=1)
     spreads = np.sqrt(taus**2 + 1 / totals)
 
     def excess(reach: float) -> float:

@@ -29,8 +29,8 @@ def test_the_vaccine_trials_pool_to_the_figures_that_metafor_publishes():
 
 def test_sites_of_one_size_pool_as_in_statsmodels():
     values = np.random.default_rng(0).normal(1, 0.4, 7)
-    found = pooled(PLAIN, [(value, 0.1) for value in values])
-    other = combine_effects(values, np.full(7, 0.01), method_re="dl", use_t=True)
+    found = pooled(PLAIN, [(value, 0.05) for value in values])
+    other = combine_effects(values, np.full(7, 0.05**2), method_re="dl", use_t=True)
     assert (found.estimate, found.tau**2, found.i2) == pytest.approx(
         (other.mean_effect_re, other.tau2, other.i2), rel=1e-5
     )
