@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from fedmdmn.clients import cohort, site_data
+from fedmdmn.clients import cohort
 from fedmdmn.clients.gate import let_out, require_noised
 from fedmdmn.clients.log import Log, file_of
 from fedmdmn.clients.row_cache import RowCache
@@ -110,7 +110,7 @@ class Node:
         reader, rows = self._cache.reader(own), self._cache.rows(own, self.name)
         if own.privacy.epsilon:
             return reader, cohort.read(reader, own, self.name, rows)
-        return reader, site_data.read(reader, own, self.name, rows)
+        return reader, self._cache.mended(own, self.name)
 
     def own(self, scenario: Scenario) -> Scenario:
         """The scenario as this site reads its data by it."""

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from fedmdmn.clients import site_data
 from fedmdmn.data import open_reader
 from fedmdmn.data.reader import Reader, Rows
 from fedmdmn.errors import UserError, suggestion
@@ -31,11 +32,12 @@ class RowCache:
         self._source, self._alone = "", alone
         self._readers: dict[object, Reader[Any]] = {}
         self._rows: dict[str, Rows] = {}
+        self._mended: dict[str, tuple[object, Rows]] = {}
 
     def reader(self, scenario: Scenario) -> Reader[Any]:
         source = json.dumps([scenario.data | {"scaling": None}, scenario.model.pretrained])
         if source != self._source:
-            self._source, self._readers, self._rows = source, {}, {}
+            self._source, self._readers, self._rows, self._mended = source, {}, {}, {}
         scaling = scenario.data.get("scaling")
         if scaling not in self._readers:
             reader = self._readers[scaling] = open_reader(scenario.data)
@@ -49,3 +51,11 @@ class RowCache:
             spelt = _as_spelt(site, reader.site_names()) if scenario.sites else site
             self._rows[site] = reader.read(spelt)
         return self._rows[site]
+
+    def mended(self, scenario: Scenario, site: str) -> Rows:
+        """As `site_data.read` gives them. Fits that would mend them alike share the work."""
+        rows, harm = self.rows(scenario, site), scenario.harm
+        key = scenario.privacy.min_count, scenario.accept, harm and (harm, scenario.seed)
+        if site not in self._mended or self._mended[site][0] != key:
+            self._mended[site] = key, site_data.read(self.reader(scenario), scenario, site, rows)
+        return self._mended[site][1]

@@ -31,10 +31,12 @@ from fedmdmn.privacy.counts import Mask, Patients
 from fedmdmn.scenario import Settings
 from fedmdmn.tasks import TaskName as Task
 from fedmdmn.tasks.task import Labels
-from fedmdmn.values import Ints, Json
+from fedmdmn.values import Floats, Ints, Json
 
 MAX_SITES = 1_000
 MAX_FEATURES = 262_144
+_HARMLESS = 3
+"""A few values may lie this many times as far out as a column is clipped."""
 
 Scaling = Literal["shared", "site"]
 
@@ -91,6 +93,8 @@ class Rows:
     """What `Reader.mended` did."""
     least: int = 1
     """The fewest patients that anything sent of these rows may describe."""
+    summed: Mask | None = None
+    """Once they are `blanked`: the rows whose sums are sent."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -104,6 +108,17 @@ class Rows:
     @property
     def patients(self) -> Patients:
         return Patients(self.group, self.least)
+
+    def singled_out(self, some: Mask) -> bool:
+        """Whether sums would tell of a few patients, if one fit alone changed `some` rows."""
+        return self.summed is not None and self.patients.few(some & self.summed)
+
+    def clipped(self, z: Floats, clip: float) -> Floats:
+        """Each fit clips at its own points. So a few patients' values are not moved to them."""
+        if not self.singled_out(beyond := np.abs(z) > clip) or beyond.all():
+            return z.clip(-clip, clip)
+        drawn_in = z.clip(z[~beyond].min(), z[~beyond].max())
+        return np.where(np.abs(z) > _HARMLESS * clip, drawn_in, z)
 
 
 @dataclass(frozen=True)

@@ -116,6 +116,24 @@ def common_numbers(values: Floats, patients: Patients, among: Mask) -> Floats:
     return kept
 
 
+def common_gaps(gaps: dict[str, Mask], patients: Patients, among: Mask) -> dict[str, Mask]:
+    """Where two columns' gaps differ by a few patients, the wider gaps that they are to share.
+
+    Sums over the rows with each gap could else be subtracted.
+    """
+    sizes = {key: patients.count(own & among) for key, own in gaps.items()}
+    lots: list[list[str]] = []
+    for key in sorted(filter(sizes.get, sizes), key=lambda key: -sizes[key]):
+        near = (lot for lot in lots if sizes[lot[0]] - sizes[key] < patients.least)
+        apart = ((lot, patients.count((gaps[lot[0]] ^ gaps[key]) & among)) for lot in near)
+        if lot := next((lot for lot, count in apart if count < patients.least), None):
+            lot.append(key)
+        else:
+            lots.append([key])
+    shared = ((lot, np.any([gaps[key] & among for key in lot], axis=0)) for lot in lots)
+    return {key: wider for lot, wider in shared for key in lot if (wider & ~gaps[key]).any()}
+
+
 def common_matrix(x: NDArray[Any], patients: Patients, among: Mask) -> NDArray[Any]:
     """`common_numbers` for each column of a matrix with no NaN. A column left blank is 0."""
     suspects = np.arange(x.shape[1])

@@ -32,6 +32,7 @@ from fedmdmn.seeds import thinned
 
 ROWS = 4096
 """About as many of a source's rows are summed. More would hardly move a mean."""
+_VALUES = 2**24
 TEMPERATURES = torch.logspace(-2, 6, 33, base=2)
 _SUMS, _SCATTER = "class sums", "summed scatter"
 
@@ -77,8 +78,13 @@ class ClassSums(Part):
         return for_any_site(classes, *plain), separation(classes, sizes.float())
 
     def _summed(self, site: Site) -> Index:
-        """The training rows. A class is thinned only if that leaves as many out as it keeps."""
+        """The training rows. A class is thinned only if that leaves as many out as it keeps.
+
+        A sample may hold one patient of a category, so gated rows are whole if memory allows.
+        """
         assert isinstance(site, Source)
+        if site.least > 1 and not self.on_features and len(site.training) * self.width <= _VALUES:
+            return site.training
         y, most = site.y[site.training], max(ROWS // self.count, 64)
         parts = (site.training[y == label] for label in np.unique(y))
         return np.concatenate([p[thinned(len(p), most)] if len(p) > 2 * most else p for p in parts])

@@ -56,6 +56,7 @@ class Likelihood(Part):
         self.shape = (outputs - self.fixed, self.inputs + 1)
         self.sizes |= {"free": self.shape[0], "terms": self.shape[1], "inputs": self.inputs}
         self._held: dict[bool, list[Tensor]] = {}
+        self._exact: dict[bool, Tensor] = {}
         self._small_group: bool | None = None
 
     def whole(self, free: Tensor) -> Tensor:
@@ -185,8 +186,12 @@ class Likelihood(Part):
 
     def _exactly(self, site: Site, inbox: Payload) -> tuple[Tensor, Tensor]:
         """The training rows with a column of ones, and their outputs, in double precision."""
-        rows = torch.cat(list(self._rows(site, site.training, inbox)))
-        x = functional.pad(rows.double(), (0, 1), value=1)
+        filled = bool(Filling.among(inbox))
+        if (x := self._exact.get(filled)) is None:
+            rows = torch.cat(list(self._rows(site, site.training, inbox)))
+            x = functional.pad(rows.double(), (0, 1), value=1)
+            if self._held:  # so they are few enough to hold, in place of the blocks
+                self._held, self._exact = {}, {filled: x}
         return x, x @ self._coefficients(inbox).T
 
     def _slope(self, site: Site, x: Tensor, outputs: Tensor) -> Payload:
@@ -198,7 +203,8 @@ class Likelihood(Part):
 
     def _has_small_group(self, site: Site, x: Tensor) -> bool:
         if self._small_group is None:
-            usual = torch.maximum(*((x == end).sum(dim=0) for end in x.aminmax(dim=0)))
+            rows = x.numpy()
+            usual = np.maximum(*((rows == end).sum(axis=0) for end in (rows.min(0), rows.max(0))))
             apart = (len(x) - usual[usual < len(x)]) * site.headcount / len(x)
             self._small_group = bool((apart < SMALL_GROUP * site.least).any())
         return self._small_group

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import rebuilding
+from clinics import keys_for
 from eavesdropping import listen
 from federations import run
 from rebuilding import COLUMNS
@@ -96,3 +97,43 @@ def test_gradients_are_rounded_where_a_few_patients_share_a_category(tmp_path, m
     run({"data": data, "targets": ["t"], "method": "linear", "forecast": False}, tmp_path / "run")
     sent = [each.reply for each in heard if each.site == "big" and "own_gradient" in each.reply]
     assert len(sent) > 2 and not any((reply["gradient"] % GRAIN).any() for reply in sent)
+
+
+def with_odd_values():
+    """At "big", each of the first four patients has something that no other there has."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(5, 1, (500, len(COLUMNS))), columns=COLUMNS)
+    table["died"] = rng.random(500) < expit(table.x8 - table.x9)
+    table["site"], table["ward"] = np.repeat(["big", "b", "c", "d", "t"], 100), "usual"
+    table.loc[0, "x0"], table.loc[100:105, "x0"] = 11, 300 + np.arange(6)  # so x0 is clipped
+    table.loc[[1, *range(110, 120)], "x1"] = -1  # a code, as only "b" can tell
+    table.loc[10:39, ["x2", "x3"]] = table.loc[2, "x3"] = np.nan
+    table.loc[[3, *range(50, 55), *range(200, 230)], "ward"] = "rare"
+    table.loc[3, ["x2", "x3"]] = np.nan  # so it is the only one of its ward with gaps
+    return table
+
+
+@pytest.mark.parametrize(
+    ("off", "expected"),
+    [
+        ({}, set()),
+        (
+            {
+                "fedmdmn.data.reader.Rows.singled_out": lambda *_: False,
+                "fedmdmn.data.tables.table.common_gaps": lambda *_: {},
+                "fedmdmn.data.tables.table.safely_summed": lambda complete, *_: complete,
+            },
+            {0, 1, 2, 3},
+        ),
+    ],
+)
+def test_no_two_sums_of_products_differ_by_one_patient(tmp_path, monkeypatch, off, expected):
+    for part, nothing in off.items():
+        monkeypatch.setattr(part, nothing)
+    table, heard = with_odd_values(), listen(monkeypatch)
+    keys = keys_for(table, tmp_path / "all.csv", forecast=True, accept=["mixed-values:x0"])
+    run(keys, tmp_path / "run")
+    own = [each for each in heard if each.site == "big"]
+    guesses = np.array([*rebuilding.from_a_difference(own, rebuilding.Fits(heard))])
+    errors = np.abs(table[COLUMNS].to_numpy()[:100, None] - guesses)[..., 4:].max(axis=2)
+    assert set(np.flatnonzero(errors.min(axis=1) < 0.01)) == expected

@@ -1,6 +1,7 @@
 """Ways to work out a patient's row from a site's replies. Each yields guesses at `COLUMNS`."""
 
 from functools import cache
+from itertools import combinations
 
 import numpy as np
 from scipy.optimize import least_squares
@@ -52,6 +53,27 @@ def from_two_hessians(heard, fits):
     inverse, (at, mean, scale) = np.linalg.pinv(root), fits.scaling(first[0])
     for row in (root @ np.linalg.eigh(inverse @ weighted @ inverse.T)[1]).T:
         yield mean + scale * row[at] / (row[-1] or 1)
+
+
+def from_a_difference(heard, fits):
+    """Subtract one X'X from another, in the columns' own units. A row may be one patient's.
+
+    A gap counts as each fit's own mean, so a column's row is a sum over the rows that lack it.
+    """
+    sent = []
+    for each in heard:
+        first = "hessian" in each.reply and not each.inbox["coefficients"].any()
+        products = 4 * each.reply["hessian"][0, :, 0] if first else each.reply.get("products")
+        if products is not None and products.any():
+            at, mean, scale = fits.scaling(each)
+            back = np.eye(len(products))
+            back[at, at], back[at, -1] = scale, mean
+            sent.append((back @ products.numpy() @ back.T, mean))
+    for (one, mean), (other, other_mean) in combinations(sent, 2):
+        difference, moved = (one - other)[:, [*at, -1]], (mean - other_mean)[:, None]
+        lacking = difference[at] / np.where(moved, moved, np.inf)
+        rows = (*difference, *(a - b for a, b in combinations(lacking, 2)))
+        yield from (row[:-1] / row[-1] for row in rows if row[-1])
 
 
 def from_a_category(heard, fits, name, starts=3):

@@ -61,7 +61,7 @@ class InMemoryReader(Reader[SpecT]):
 
     def blanked(self, rows: Rows, among: Mask) -> Rows:
         x = common_matrix(rows.x, rows.patients, among) if rows.x.ndim == 2 else rows.x
-        return rows if x is rows.x else replace(rows, x=x)
+        return replace(rows, x=x, summed=among)
 
     def summarise(self, site: str, rows: Rows) -> Summary:
         sums: Json = {"shape": list(rows.x.shape[1:])}
@@ -121,7 +121,7 @@ class InMemoryReader(Reader[SpecT]):
             scaler = _scaler([_moments(rows.x)])
         x = _standardise(rows.x, scaler)
         for column, (knee, mean, scale) in _bends(inputs).items():
-            x[:, column] = ((np.arcsinh(rows.x[:, column] / knee) - mean) / scale).clip(-CLIP, CLIP)
+            x[:, column] = rows.clipped((np.arcsinh(rows.x[:, column] / knee) - mean) / scale, CLIP)
         return Dense(x)
 
     def scaled_for(self, site: str, rows: Rows, inputs: Inputs) -> Inputs:

@@ -79,6 +79,12 @@ def plans_of(inputs: Inputs) -> dict[str, ColumnPlan]:
     return {key: ColumnPlan.model_validate(plan) for key, plan in stored}
 
 
+def _for_sums(plan: ColumnPlan, rows: Rows, key: str) -> ColumnPlan:
+    """Another site's code stays a number if too few have it here, or their gap would be theirs."""
+    codes = [c for c in plan.missing if not rows.singled_out(rows.x.columns[key].values == c)]
+    return plan if codes == plan.missing else plan.model_copy(update={"missing": codes})
+
+
 def encode(site: str | None, rows: Rows, inputs: Inputs) -> Dense | Sparse:
     """Standardised numbers, with the mean for a missing one, and one input a category."""
     plans, (width,) = plans_of(inputs), inputs.shape
@@ -91,8 +97,8 @@ def encode(site: str | None, rows: Rows, inputs: Inputs) -> Dense | Sparse:
                 slots = plan.slots(rows.x.columns[key])
                 yield at + slots.clip(0), slots >= 0
             else:
-                z = np.nan_to_num(plan.standardised(rows.x.columns[key], site))
-                z = z.clip(-plan.clip, plan.clip)
+                z = _for_sums(plan, rows, key).standardised(rows.x.columns[key], site)
+                z = rows.clipped(np.nan_to_num(z), plan.clip)
                 yield from enumerate([z, *(curve(z) for curve in curves(plan.knots))], at)
             at += plan.width
 

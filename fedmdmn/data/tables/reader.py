@@ -194,10 +194,10 @@ class TableReader(TabularReader):
         return rows if table.owners is None else replace(rows, group=table.owners)
 
     def blanked(self, rows: Rows, among: Mask) -> Rows:
-        return replace(rows, x=rows.x.blanked(rows.patients, among))
+        return replace(rows, x=rows.x.blanked(rows.patients, among), summed=among)
 
     def complete(self, rows: Rows, among: Index) -> Index:
-        return np.asarray(among[rows.x[among].complete(rows.patients.of(among))])
+        return np.asarray(rows.x.complete(rows.patients, among))
 
     def summarise(self, site: str, rows: Rows) -> Summary:
         sums = table_sums(rows, set(map(fold, self.layout.categories)), self._unread)
