@@ -262,6 +262,7 @@ def study(
     dose: bool = False,
     dose_methods: Sequence[str] | None = None,
     nearest: bool = False,
+    label_shift: bool = False,
     overrides: Overrides = None,
     engine: str = DEFAULT_ENGINE,
     progress: bool = False,
@@ -274,6 +275,7 @@ def study(
     from fedmdmn.studies.study import Extras, study
 
     dosed = [dose_methods] if isinstance(dose_methods, str) else list(dose_methods or ())
+    dose = dose or bool(dosed and not label_shift)
     with _working_on(data):
         return study(
             scenario,
@@ -282,7 +284,7 @@ def study(
             seeds=seeds,
             targets=targets,
             score=score,
-            extras=Extras(shapley, transfer, dose or bool(dosed), nearest, dosed),
+            extras=Extras(shapley, transfer, dose, nearest, label_shift, dosed),
             overrides=overrides,
             engine=engine,
             progress=progress,

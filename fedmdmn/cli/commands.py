@@ -361,10 +361,13 @@ def study(
         bool, typer.Option("--dose", help="Vary each planted harm's strength and spread.")
     ] = False,
     dose_methods: Annotated[
-        str | None, typer.Option(metavar="A,B", help="Draw the dose curves for these methods.")
+        str | None, typer.Option(metavar="A,B", help="The methods for --dose or --label-shift.")
     ] = None,
     nearest: Annotated[
         bool, typer.Option("--nearest", help="Add the sources one by one, nearest first.")
+    ] = False,
+    label_shift: Annotated[
+        bool, typer.Option("--label-shift", help="Make the target's outcomes rarer, and commoner.")
     ] = False,
     out: Out = None,
     pairs: Set = None,
@@ -387,6 +390,7 @@ def study(
             dose=dose,
             dose_methods=_names(dose_methods),
             nearest=nearest,
+            label_shift=label_shift,
             overrides=_overrides(pairs),
             engine=engine,
             progress=True,

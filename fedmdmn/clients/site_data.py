@@ -14,7 +14,7 @@ from fedmdmn.checks import Accepted
 from fedmdmn.core.plan import Plan
 from fedmdmn.data.class_codes import named_codes
 from fedmdmn.data.features import Features, Index
-from fedmdmn.data.harm import harm_features, harm_labels, harm_rows
+from fedmdmn.data.harm import harm_features, harm_labels, harm_rows, shifted_rows
 from fedmdmn.data.labels import (
     Warnings,
     count_labels,
@@ -100,13 +100,17 @@ def _teaching(rows: Rows, task: TaskName, among: Index) -> tuple[Rows, Index]:
 
 
 def _split(scenario: Scenario, site: str, rows: Rows, lopsided: bool) -> tuple[Index, Index]:
-    """The rows open to training and the data set's test rows; if `lopsided`, a resample of both."""
+    """The rows open to training and the data set's test rows, after any resample of both."""
     training, tests = own_split(rows)
-    if not lopsided:
+    task = scenario.data.get("task", "classification")
+    shifts = [harm for harm in _harms(scenario, site) if harm.kind == "label-shift"]
+    if rows.labels is None or not (lopsided or shifts):
         return training, tests
-    assert rows.labels is not None
-    strata = task_class(scenario.data.get("task", "classification")).strata(rows.labels)
-    kept = lopsided_rows(strata, seed_of(scenario.seed, "lopsided", site), rows.group)
+    strata = task_class(task).strata(rows.labels)
+    draws = [shifted_rows(harm, rows, task, scenario.seed) for harm in shifts]
+    if lopsided:
+        draws.append(lopsided_rows(strata, seed_of(scenario.seed, "lopsided", site), rows.group))
+    kept = np.logical_and.reduce(draws)
     if rows.least > 1:
         kept[training] = safely_kept(kept[training], strata[training], rows.patients.of(training))
     return training[kept[training]] if kept[training].any() else training, tests[kept[tests]]
@@ -133,16 +137,18 @@ def describe(
     """The site's sums, of what the gate leaves. A target's labels are hidden from the reader."""
     task, labels, notices = reader.spec.task, None, []
     training, tests = _split(scenario, site, rows, lopsided)
+    resampled = len(training) + len(tests) < len(rows)
     kept = _blanked(reader, rows, training)
-    if _is_target(scenario, site):
+    if target := _is_target(scenario, site):
         labelled, kept = int(is_labelled(rows, task).sum()), replace(kept, labels=None)
     else:
         count_labels(site, rows, task)  # which refuses labels that cannot be read
         kept, training = _teaching(kept, task, training)
-        labels, labelled = count_labels(site, kept, task), int(is_labelled(kept, task).sum())
         notices = rare_labels(site, rows, kept, task)
-    if lopsided:
+    if resampled:
         kept = reader.select(kept, np.union1d(training, tests)) or kept
+    if not target:
+        labels, labelled = count_labels(site, kept, task), int(is_labelled(kept, task).sum())
     summary = replace(reader.summarise(site, kept), label_codes=named_codes(rows, labels))
     return Description(
         site=site,

@@ -45,6 +45,11 @@ FEW_ROUNDS = 10
 ADAM_SLOWER = 20
 """SGD's rate over Adam's, whose step is about the rate itself, however small the gradient."""
 ADAMW_DECAY = 0.01
+SERVER_STEPS = {
+    "momentum": {"server_rate": 1.0, "server_momentum": 0.5},
+    "adam": {"server_rate": 0.003, "server_momentum": 0.9},
+}
+"""The server's momentum compounds the sites' own, and at the usual 0.9 the two overshoot."""
 
 S = TypeVar("S", bound=Settings)
 
@@ -89,6 +94,7 @@ def with_defaults(
         stacked=model.view == "tamed",
         learning_rate=recipe.learning_rate / (1 if optimiser == "sgd" else ADAM_SLOWER),
         weight_decay=ADAMW_DECAY if optimiser == "adamw" else decay,
+        **SERVER_STEPS.get(scenario.train.server_optimiser, {}),
     )
     assert train.batch_size
     steps = train.local_steps or recipe.local_steps

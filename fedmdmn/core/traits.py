@@ -27,6 +27,8 @@ class Traits:
     """Why its scores are no fair federated result, if they are not."""
     allows_absence: ClassVar[bool] = False
     """Whether its rounds can do without some sources."""
+    averages_updates: ClassVar[bool] = True
+    """Whether each round moves the shared model by the sites' updates, as a server step assumes."""
     sees_target_labels: ClassVar[bool] = False
     adapts: ClassVar[bool] = True
     """Whether it is meant to use the targets' rows. What a fit did use is seen, in `Fit.uses`."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -9,12 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedmdmn.data.features import Features, Index, tensor
+from fedmdmn.data.labels import is_labelled
 from fedmdmn.data.reader import Reader, Rows
 from fedmdmn.errors import UserError, suggestion
 from fedmdmn.names import fold
 from fedmdmn.scenario import Harm
 from fedmdmn.seeds import seed_of
+from fedmdmn.tasks import TaskName, task_class
+from fedmdmn.tasks.classes import class_numbers, classes_of
 from fedmdmn.tasks.task import Labels
+from fedmdmn.values import Ints
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -40,6 +45,36 @@ def harm_rows(harm: Harm, rows: Rows, reader: Reader[Any], seed: int) -> Rows:
     return replace(rows, x=reader.scale_column(rows, harm.column, harm.factor, struck).x)
 
 
+def shifted_rows(harm: Harm, rows: Rows, task: TaskName, seed: int) -> NDArray[np.bool_]:
+    """Which rows stay, so that the odds of the highest outcome against the lowest are multiplied.
+
+    The inputs of each outcome are as they were, and a stronger shift keeps fewer of the same rows.
+    A group stays or goes with its first row. A row with no label goes.
+    """
+    if harm.factor <= 0:
+        raise UserError("harm.factor: label-shift multiplies odds, so give a number above 0.")
+    labelled = np.flatnonzero(is_labelled(rows, task))
+    assert rows.labels is not None
+    units = labelled if rows.group is None else rows.group[labelled]
+    _, first, member = np.unique(units, return_index=True, return_inverse=True)
+    rank = _ranks(rows.labels[labelled], task)[first]
+    share = harm.factor ** (harm.strength * rank / max(rank.max(), 1))
+    rng = np.random.default_rng(seed_of(seed, "harm", harm.site, harm.kind))
+    place = np.empty(len(rank))
+    for own in (rank == each for each in np.unique(rank)):
+        place[own] = (rng.permutation(own.sum()) + 0.5) / own.sum()
+    return np.isin(np.arange(len(rows)), labelled[(place < share / share.max())[member]])
+
+
+def _ranks(raw: NDArray[Any], task: TaskName) -> Ints:
+    """The classes in their order; or 1 for an event, or for a quantity above the median."""
+    if task != "classification":
+        return np.asarray(task_class(task).strata(raw) == 1, dtype=np.int64)
+    spellings, inverse = np.unique(raw.astype(str), return_inverse=True)
+    numbers = class_numbers(classes_of(Counter(spellings.tolist())))
+    return np.array([numbers[fold(name)] for name in spellings])[inverse]
+
+
 def _numbers(harm: Harm, labels: Labels) -> list[int]:
     known = [fold(name) for name in labels.classes]
     for name in harm.classes:
@@ -54,7 +89,7 @@ def harm_labels(
 ) -> tuple[NDArray[Any], Index]:
     """Plant a fault in encoded labels. Returns them, and the rows of `index` that remain."""
     struck, rng = _struck(harm, len(y), seed)
-    if harm.kind in ("feature-noise", "unit-mix-up"):
+    if harm.kind in ("feature-noise", "unit-mix-up", "label-shift"):
         return y, index
     if harm.kind in ("label-noise", "unrelated"):
         noise = rng.integers(labels.outputs, size=len(y)) if labels.classes else rng.permutation(y)

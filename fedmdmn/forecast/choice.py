@@ -103,6 +103,9 @@ def _or_network(
     rehearser: Rehearser, plan: Plan, candidates: list[Candidate], network: Candidate, why: str
 ) -> Choice:
     """If `linear` holds against the other `candidates`, it meets a network that shows promise."""
+    if not plan.scenario.participation.full:
+        why = f"Some rounds lack some sources, and linear needs them all, so {UNADAPTED} stands in."
+        return _contested(rehearser, plan, [Candidate(UNADAPTED), network], why)
     first = _contested(rehearser, plan, candidates, why)
     if first.candidate.method != LINEAR.method:
         return first

@@ -61,7 +61,7 @@ class FedGkt(Method[FedGktOptions]):
     name = "fedgkt"
     Options = FedGktOptions
     needs = ("row-features",)
-    regression = False
+    regression = averages_updates = False
     adapts = False
 
     def __init__(self, plan: Plan, network: Network) -> None:

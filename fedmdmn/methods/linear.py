@@ -52,13 +52,12 @@ def _is_wide(coefficients: int, sources: int) -> bool:
 
 
 class Linear(Method[LinearOptions]):
-    """It is solved before the first round, with every source present."""
+    """It is solved before the first round, and each step needs every source."""
 
     name = "linear"
     survival = True
     Options = LinearOptions
     adapts = False
-    allows_absence = True
 
     @staticmethod
     def suits(scenario: Scenario, inputs: Inputs) -> bool:

@@ -51,7 +51,7 @@ def nearest_centroids(z: Tensor, probabilities: Tensor) -> Tensor:
 class Shot(Method[ShotOptions], Anchored):
     name = "shot"
     Options = ShotOptions
-    regression = False
+    regression = averages_updates = False
     self_trains = True
 
     def __init__(self, plan: Plan, network: Network) -> None:

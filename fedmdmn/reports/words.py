@@ -13,6 +13,11 @@ VERDICTS = {"harmful": "harms", "unclear": "cannot tell", "helpful": "helps"}
 CALIBRATION = {"brier": "Brier", "calibration_slope": "slope", "observed_expected": "O/E"}
 """The scores that stand beside the leading one where there are two classes, and their headings."""
 CALIBRATED = "A lower Brier score is better. Calibrated risks have a slope and an O/E of 1."
+LABEL_SHIFT = (
+    "Rows of the target are dropped, so that the odds of its last class against its first (or of "
+    "an event, or of a value above the median) are multiplied by the factor. Each method is "
+    "fitted afresh to the same rows. A stronger shift leaves fewer rows to score."
+)
 DOSES = {
     "strength": "the strength of {kind} at {site}",
     "sources": "the number of sources with {kind}",
@@ -94,3 +99,8 @@ def correlated(study: Study) -> Iterator[tuple[str, str]]:
                 f"The rank correlation with distance is {found.spearman:z.2f} "
                 f"(p = {found.p:.2g}, over {found.sites} sites).",
             )
+
+
+def factor(value: float) -> str:
+    """Such as `3` or `1/3`."""
+    return f"{value:g}" if value >= 1 else f"1/{1 / value:g}"

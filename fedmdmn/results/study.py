@@ -86,6 +86,21 @@ class DoseCurves(Fault):
     """By what varies, then by method."""
 
 
+class ShiftedScore(Record):
+    score: Estimate | None
+    gain: Estimate | None
+    """Over the study's own method, on the same seeds and rows."""
+
+
+class ShiftPoint(Record):
+    factor: float
+    rows: float | None
+    event_share: float | None
+    """Like `rows`, it is of those that were scored, and a mean over seeds."""
+    scores: dict[str, dict[str, ShiftedScore]]
+    """By score, then by method."""
+
+
 class StudiedTarget(Record):
     labelled: bool
     score: Estimate | None
@@ -94,6 +109,7 @@ class StudiedTarget(Record):
     agreement: dict[str, Agreement]
     nearest: list[NearestStep] | None
     dose: list[DoseCurves] | None
+    label_shift: list[ShiftPoint] | None = None
 
     def effects(self, key: EffectKey) -> dict[str, Effect]:
         """Those that were measured, by source."""

@@ -59,5 +59,7 @@ def _unaccounted(scenario: Scenario, layout: TableSpec) -> Iterator[tuple[str, s
         yield "embedding", "it takes row features out of the sites"
     if scenario.harm:
         yield "harm", "it changes each row according to the others"
+    if scenario.train.server_optimiser != "average":
+        yield "train.server_optimiser", "such a run has a server step of its own"
     if not scenario.participation.full:
         yield "participation", "every source takes part in every step"

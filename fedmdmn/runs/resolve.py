@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fedmdmn.checks import Accepted
+from fedmdmn.core.traits import Traits
 from fedmdmn.data import given, open_reader
 from fedmdmn.data.reader import MAX_SITES
 from fedmdmn.errors import UserError, listing, suggestion
@@ -13,7 +14,7 @@ from fedmdmn.methods import METHODS, method_class
 from fedmdmn.names import fold, natural
 from fedmdmn.plugins import search_in
 from fedmdmn.runs.public_plan import public_plan
-from fedmdmn.scenario import Scenario, files, validate
+from fedmdmn.scenario import Scenario, TrainSettings, files, validate
 from fedmdmn.scenario.validation import ValidationSettings
 
 ScenarioLike = str | Path | Mapping[str, Any]
@@ -140,6 +141,21 @@ def as_today(stored: Scenario) -> Scenario:
     return stored.model_copy(update={"data": data, "options": options})
 
 
+def _check_server_step(train: TrainSettings, method: type[Traits]) -> None:
+    if train.server_optimiser == "average":
+        if train.server_rate or train.server_momentum:
+            raise UserError(
+                "train.server_optimiser: server_rate and server_momentum do nothing without one. "
+                "Set it to momentum or adam."
+            )
+    elif not method.averages_updates:
+        able = [name for name in METHODS if method_class(name).averages_updates]
+        raise UserError(
+            f"train.server_optimiser: not every round of {method.name} averages the sites' "
+            f"updates. Remove the key, or use one of {listing(able, len(able))}."
+        )
+
+
 def _options(scenario: Scenario, others: Sequence[str]) -> dict[str, Any]:
     """Check each block of `options`, and write out the chosen method's in full."""
     chosen = method_class(scenario.method)
@@ -155,6 +171,7 @@ def _options(scenario: Scenario, others: Sequence[str]) -> dict[str, Any]:
             f"participation: {scenario.method} needs every source in every round. Remove fraction "
             f"and dropout, or use one of {able}."
         )
+    _check_server_step(scenario.train, chosen)
     options, known = {}, {cls.name: cls for cls in (*map(method_class, others), chosen)}
     blocks: dict[str, dict[str, Any]] = {chosen.name: {}} | scenario.options
     for name, block in blocks.items():

@@ -25,7 +25,7 @@ class ModelSettings(Settings):
 
 
 class TrainSettings(Settings):
-    """A site's local steps, the same for every method."""
+    """A site's local steps and the server's step, the same for every method."""
 
     fewest_rounds: int | None = Field(default=None, ge=1)
     """Where the scenario gives no `rounds`, and training goes on until it has converged."""
@@ -36,6 +36,9 @@ class TrainSettings(Settings):
     momentum: float = Field(default=0.9, ge=0, lt=1)
     weight_decay: float | None = Field(default=None, ge=0)
     clip: float | None = Field(default=5.0, gt=0)
+    server_optimiser: Literal["average", "momentum", "adam"] = "average"
+    server_rate: float | None = Field(default=None, gt=0)
+    server_momentum: float | None = Field(default=None, ge=0, lt=1)
     augment: bool = True
     weighting: Literal["rows", "equal"] = "rows"
     validation: float = Field(default=0.1, ge=0, le=0.5)
@@ -58,7 +61,7 @@ class Participation(Settings):
 
 
 class Harm(Settings):
-    """A fault planted at one source."""
+    """A fault planted at one source. A study also plants `label-shift` at its targets."""
 
     site: Name
     kind: Literal[
@@ -66,6 +69,7 @@ class Harm(Settings):
         "swap-classes",
         "shift-classes",
         "class-skew",
+        "label-shift",
         "feature-noise",
         "unit-mix-up",
         "unrelated",

@@ -32,6 +32,7 @@ from fedmdmn.server.enrol import Enrolment
 from fedmdmn.server.room import bytes_of
 from fedmdmn.server.rounds import Rounds
 from fedmdmn.tasks.incidence import BASELINE
+from fedmdmn.training.server_optimiser import optimised
 from fedmdmn.values import Json
 
 P = ParamSpec("P")
@@ -177,7 +178,8 @@ class Fit:
         """Run the next round."""
         server = self.server
         server.enter(self.done)
-        self._call(self.method.round)
+        with optimised(self.method, server, MODEL):
+            self._call(self.method.round)
         tally(server.framework, server.source_weights(), self.plan.among(server.present))
         self.done += 1
         if not server[MODEL].isfinite().all():

@@ -42,6 +42,10 @@ def of_targets(
         yield "A target with no test split is scored on the rows it adapted to, without labels."
 
 
+def _varies(scores: list[float]) -> bool:
+    return max(scores) - min(scores) > 1e-6
+
+
 def of_methods(methods: dict[str, Standing]) -> Iterator[str]:
     counted = counted_targets(methods)
     if blank := [t for t in next(iter(methods.values())).targets if t not in counted]:
@@ -53,6 +57,12 @@ def of_methods(methods: dict[str, Standing]) -> Iterator[str]:
         yield (
             f"No score for {listing(map(str, many))} target labels: some target has fewer among "
             "the rows that are not scored."
+        )
+    curves = [[p.mean for p in e.label_curve if p.mean is not None] for e in methods.values()]
+    if (curves := [own for own in curves if own[1:]]) and not any(map(_varies, curves)):
+        yield (
+            "The target's labels left this score as it was. A few labels only recalibrate a model, "
+            "which keeps the order of its risks: with two classes, --score brier shows the gain."
         )
     for method, entry in methods.items():
         if entry.chose:

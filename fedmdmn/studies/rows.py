@@ -1,7 +1,7 @@
 """The rows of a comparison: the baselines, and each method or variant asked for."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from fedmdmn.errors import UserError, suggestion
@@ -48,7 +48,8 @@ def rows_of(
         raise UserError(f"--vary {both[0]}: it is under --grid too. Give it to one of them.")
 
     def row(method: str, variant: dict[str, Any], values: grid.Grid) -> Row:
-        return Row(method, variant, grid.points(values, method_class(method).name))
+        points = grid.points(values, method_class(method).name)
+        return Row(method, variant, points, everyone=method == LINEAR and not full)
 
     rows: dict[str, Row] = {}
     for method in asked:
@@ -61,7 +62,7 @@ def rows_of(
     first = rows.get(baseline) or row(baseline, {}, own if baseline == LINEAR else values)
     rows = {baseline: first} | rows
     for method in linear:
-        rows.setdefault(method, replace(row(method, {}, own), everyone=not full))
+        rows.setdefault(method, row(method, {}, own))
     used = {key for each in rows.values() for key in (*each.variant, *each.points[0])}
     for flag, keys in (("--grid", values), ("--vary", vary)):
         if unused := [key for key in keys if key not in used]:

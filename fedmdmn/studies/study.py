@@ -17,6 +17,7 @@ from fedmdmn.runs.resolve import ScenarioLike
 from fedmdmn.studies import doses, paired, signals, study_tables
 from fedmdmn.studies.batch import Batch
 from fedmdmn.studies.experiments import Bench, LeaveOut, Nearest, Shapley, Transfer
+from fedmdmn.studies.label_shift import FACTORS, LabelShift
 from fedmdmn.studies.layouts import layout_notes, layouts_of
 from fedmdmn.studies.ranking import BASELINE
 from fedmdmn.studies.statistics import score_for
@@ -36,7 +37,9 @@ class Extras:
     transfer: bool = False
     dose: bool = False
     nearest: bool = False
+    label_shift: bool = False
     dose_methods: Sequence[str] = ()
+    """Those that get curves, over doses or over label shift."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,8 @@ class _Design:
     extras: Extras
     witness: Template
     """Its runs give the signals."""
-    dosed: Mapping[str, Template]
+    curved: Mapping[str, Template]
+    """The methods that get curves."""
     in_turn: Sequence[str]
     scores: Sequence[Score]
     """Those that effects are measured on: the leading one, and perhaps the Brier score."""
@@ -59,8 +63,9 @@ class _Design:
 
     def most_runs(self, bench: Bench) -> int:
         count, extras = len(bench.sources), self.extras
-        a_harm = len(self.dosed) * (len(doses.STRENGTHS) + len(doses.counts(count)))
-        a_seed = 2 + count * (1 + extras.nearest) + a_harm * len(bench.harm)
+        points = extras.dose * len(bench.harm) * (len(doses.STRENGTHS) + len(doses.counts(count)))
+        points += extras.label_shift * len(FACTORS)
+        a_seed = 2 + count * (1 + extras.nearest) + points * len(self.curved)
         return len(bench.seeds) * a_seed + extras.shapley * count
 
 
@@ -75,12 +80,14 @@ class _Question:
         measured = bool(self.labelled)
         self.leave_out = LeaveOut(bench, design.in_turn) if measured else None
         self.shapley = Shapley(bench, extras.shapley) if extras.shapley and measured else None
-        benches = {method: replace(bench, template=own) for method, own in design.dosed.items()}
-        self.dose = doses.Dose(benches) if benches and measured else None
+        benches = {method: replace(bench, template=own) for method, own in design.curved.items()}
+        self.dose = doses.Dose(benches) if extras.dose and measured else None
+        self.shift = LabelShift(benches) if extras.label_shift and measured else None
         self.nearest: dict[str, Nearest] = {}
 
     def __iter__(self) -> Iterator[Trial]:
-        return chain(self.witnesses, self.leave_out or (), self.shapley or (), self.dose or ())
+        experiments = self.leave_out, self.shapley, self.dose, self.shift
+        return chain(self.witnesses, *(each or () for each in experiments))
 
     @property
     def results(self) -> list[RunResult]:
@@ -101,7 +108,7 @@ class _Question:
     def entry(self, target: str) -> StudiedTarget:
         """A target's part of `study.json`."""
         bench, design, labelled = self.bench, self.design, target in self.labelled
-        leave_out = self.leave_out if labelled else None
+        leave_out, shift = (self.leave_out, self.shift) if labelled else (None, None)
         shapley = self.shapley.values(target, design.pairs) if self.shapley and labelled else {}
         sources = {}
         for source in bench.sources:
@@ -128,6 +135,7 @@ class _Question:
             agreement=signals.agreement(sources, {h.site for h in bench.harm if h.strength}),
             nearest=self.nearest[target].curve() if target in self.nearest else None,
             dose=self.dose.entries(target) if self.dose and labelled else None,
+            label_shift=shift.curve(target, design.scores) if shift else None,
         )
 
 
@@ -148,13 +156,14 @@ def _notes(entries: Mapping[str, StudiedTarget], seeds: int) -> Iterator[str]:
         yield f"Too few rows, groups, events or finished runs for an interval: {listing(scant)}."
 
 
-def _dosed(templates: Templates, method: str, extras: Extras) -> dict[str, Template]:
+def _curved(templates: Templates, method: str, extras: Extras) -> dict[str, Template]:
     """By default the study's method, the scenario's, and the linear baseline."""
-    if not extras.dose:
+    scenario = templates.base.scenario
+    if not (extras.dose or extras.label_shift):
         return {}
-    if not templates.base.scenario.harm:
+    if extras.dose and not scenario.harm:
         raise UserError("--dose: no harm is planted. Add a `harm` entry to the scenario.")
-    usual = [templates.base.scenario.method, *templates.linear()]
+    usual = [scenario.method, *(templates.linear() if scenario.participation.full else ())]
     names = (method, *(extras.dose_methods or usual))
     return {name: templates.get(name) for name in names}
 
@@ -194,7 +203,7 @@ def study(
     design = _Design(
         extras,
         templates.get(witness),
-        _dosed(templates, method, extras),
+        _curved(templates, method, extras),
         [own.targets[0] for own in layouts if targets and own.targets[0] in pool],
         [scored, brier] if brier in task.scores and not score else [scored],
         sum(len(own.sources) for own in layouts for t in own.targets if t in inventory.scorable),

@@ -6,17 +6,19 @@ from typing import Any
 from fedmdmn.errors import listing
 from fedmdmn.folders import Folder
 from fedmdmn.predictions import write_csv
-from fedmdmn.reports.words import DOSES, VERDICTS, correlated, counted
+from fedmdmn.reports.words import DOSES, LABEL_SHIFT, VERDICTS, correlated, counted, factor
 from fedmdmn.results.study import (
     Agreement,
     EffectKey,
     Estimate,
+    ShiftPoint,
     StudiedSource,
     StudiedTarget,
     Study,
 )
 from fedmdmn.studies import markup
 from fedmdmn.studies.markup import Table, figure, span
+from fedmdmn.studies.paired import verdict
 from fedmdmn.studies.signals import SUSPECT
 from fedmdmn.tasks import score_named
 
@@ -35,6 +37,10 @@ _HEADINGS = {
         *("target", "site", "kind", "varies", "method", "dose", "score", "low", "high"),
         *("harm", "harm_low", "harm_high"),
     ],
+    "label_shift": [
+        *("target", "factor", "rows", "event_share", "measure", "method", "score", "low", "high"),
+        *("gain", "gain_low", "gain_high"),
+    ],
     "nearest": ["target", "sources", "added", "score", "low", "high"],
 }
 
@@ -50,17 +56,31 @@ def _worst_first(entry: StudiedTarget) -> list[tuple[str, StudiedSource]]:
 def _effects(entry: StudiedTarget, key: EffectKey) -> Table:
     table = [["source", "effect", "95% interval", "verdict", "smallest visible"]]
     for site, own in _worst_first(entry):
-        found, verdict = own.judged(key)
+        found, judged = own.judged(key)
         if found:
-            word = VERDICTS[verdict] if verdict else ""
+            word = VERDICTS[judged] if judged else ""
             cells = [span(found.interval), word, figure(found.smallest_visible)]
             table.append([site, _mean(found, signed=True), *cells])
     return table
 
 
 def _starred(source: StudiedSource | None, key: EffectKey) -> str:
-    found, verdict = source.judged(key) if source else (None, None)
-    return _mean(found, signed=True) + "*" * (verdict in ("helpful", "harmful"))
+    found, judged = source.judged(key) if source else (None, None)
+    return _mean(found, signed=True) + "*" * (judged in ("helpful", "harmful"))
+
+
+def _shifted(points: list[ShiftPoint], key: str) -> Table:
+    table = [["factor", "rows", "share of events", *points[0].scores[key]]]
+    for point in points:
+        cells = [
+            _mean(own.score) + "*" * bool(own.gain and verdict(own.gain) != "unclear")
+            for own in point.scores[key].values()
+        ]
+        facts = factor(point.factor), figure(point.rows, 0), figure(point.event_share, 2)
+        table.append([*facts, *cells])
+    if all(point.event_share is None for point in points):
+        return [row[:2] + row[3:] for row in table]
+    return table
 
 
 def of_target(study: Study, target: str) -> Iterator[Captioned]:
@@ -96,6 +116,12 @@ def of_target(study: Study, target: str) -> Iterator[Captioned]:
             ]
             caption = f"{target}: {score} against {DOSES[dose].format(**dict(harm))}."
             yield caption, [[dose, *curves], *rows]
+    for key in entry.label_shift[0].scores if entry.label_shift else ():
+        yield (
+            f"{target}: {score_named(key).brief} under label shift. A star marks a method whose "
+            f"difference from {study.method} has a 95% interval that excludes zero.",
+            _shifted(entry.label_shift or [], key),
+        )
 
 
 def matrices(study: Study) -> Iterator[Captioned]:
@@ -123,6 +149,8 @@ def remarks(study: Study) -> Iterator[str]:
             f"rows, and hold together for all {counted(study.family or 0, 'effect')}. An effect of "
             "the smallest visible size would get a verdict four times in five."
         )
+    if any(entry.label_shift for entry in study.targets.values()):
+        yield LABEL_SHIFT
     yield from map(" ".join, correlated(study))
     yield from study.notes
     if study.generated:
@@ -151,6 +179,12 @@ def _lines(study: Study) -> Iterator[tuple[str, list[Any]]]:
                 for method, point in ((m, p) for m, points in curves.items() for p in points):
                     cells = [*_numbers(point.score), *_numbers(point.harm)]
                     yield "dose_curves", [*where, dose, method, point.dose, *cells]
+        for shift in entry.label_shift or ():
+            at = [target, shift.factor, shift.rows, shift.event_share]
+            for key, by_method in shift.scores.items():
+                for method, found in by_method.items():
+                    cells = [*_numbers(found.score), *_numbers(found.gain)]
+                    yield "label_shift", [*at, key, method, *cells]
         for count, step in enumerate(entry.nearest or (), 1):
             yield "nearest", [target, count, step.added, *_numbers(step.score)]
     for source, scores in (study.transfer or {}).items():

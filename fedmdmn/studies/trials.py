@@ -15,7 +15,7 @@ from fedmdmn.methods import method_class
 from fedmdmn.methods.linear import Linear
 from fedmdmn.plugins import stamps
 from fedmdmn.runs.resolve import Resolved, ScenarioLike, resolve
-from fedmdmn.scenario import Scenario
+from fedmdmn.scenario import Harm, Scenario
 from fedmdmn.stamp import code_stamp
 from fedmdmn.studies.inventory import Inventory, take_inventory
 
@@ -106,10 +106,18 @@ class Template:
         sources: Collection[str],
         seed: int,
         detail: str = "",
+        shift: float | None = None,
         **keys: Any,
     ) -> Trial:
-        """A run on these sites alone. A harm stays planted only where its site is a source."""
+        """A run on these sites alone. A harm stays planted only where its site is a source.
+
+        `shift` is the factor of a label shift at each target that has labels.
+        """
         base = self.resolved.scenario.model_copy(update=keys)
+        harms = [harm for harm in base.harm if harm.site in sources]
+        if shift:
+            labelled = (site for site in targets if site in self.inventory.scorable)
+            harms += [Harm(site=site, kind="label-shift", factor=shift) for site in labelled]
         method = method_class(base.method)
         sites = [site for site in self.resolved.sites if site in sources or site in targets]
         left_out = {*base.exclude, *self.resolved.sites} - {*sites}
@@ -123,7 +131,7 @@ class Template:
                 "targets": tuple(targets),
                 "exclude": tuple(sorted(left_out)),
                 "seed": seed,
-                "harm": tuple(harm for harm in base.harm if harm.site in sources),
+                "harm": tuple(harms),
                 **({} if issubclass(method, Auto) else own),
                 "forecast": False,
                 "embedding": False,  # only a run's own report would draw it

@@ -9,6 +9,7 @@ from fedmdmn.core.site import Site
 from fedmdmn.core.state import Key
 from fedmdmn.core.sums import Sums, stacked
 from fedmdmn.models.network import Network
+from fedmdmn.training.server_optimiser import optimised
 from fedmdmn.training.supervised import Supervised
 
 ANCHOR = Key("anchor")
@@ -24,7 +25,8 @@ class Anchor(Supervised):
     def advance(self, server: Server, shares: Tensor) -> Sums:
         """A round of FedAvg, on the batches that `fedavg` draws. Gives the sources' replies."""
         here = self.plan.among(server.present) & (shares > 0)
-        return self.average(server, shares * here / shares[here].sum(), ANCHOR)
+        with optimised(self, server, ANCHOR):
+            return self.average(server, shares * here / shares[here].sum(), ANCHOR)
 
     def predictions(self, server: Server) -> tuple[Tensor, Tensor, Tensor]:
         """For each target: the mean probabilities, the predicted shares, and the mean doubt."""

@@ -4,7 +4,8 @@ import torch
 
 from fedmdmn.data import open_reader
 from fedmdmn.data.features import Dense, Pixels
-from fedmdmn.data.harm import harm_features, harm_labels, harm_rows
+from fedmdmn.data.harm import harm_features, harm_labels, harm_rows, shifted_rows
+from fedmdmn.data.reader import Rows
 from fedmdmn.errors import UserError
 from fedmdmn.scenario import Harm
 from fedmdmn.tasks.task import Labels
@@ -44,6 +45,29 @@ def test_strength_is_the_share_struck_and_a_stronger_harm_strikes_the_same_rows(
     weak, strong = (labels_after("shift-classes", strength=s) != Y for s in (0.2, 0.7))
     assert (weak.sum(), strong.sum()) == (400, 1400)
     assert strong[weak].all()
+
+
+def kept_by_shift(labels, task="classification", group=None, **keys):
+    rows = Rows(x=X, ids=ROWS, labels=labels, group=group, where=str)
+    return shifted_rows(harm("label-shift", **keys), rows, task, 0)
+
+
+def test_label_shift_tilts_the_classes_in_their_order_however_they_are_spelt():
+    spelt = np.array(["2", "9", "10", ""])[Y]
+    assert np.bincount(Y[kept_by_shift(spelt, factor=4)], minlength=4).tolist() == [
+        125,
+        250,
+        500,
+        0,
+    ]
+    weak, strong = (kept_by_shift(spelt, factor=1 / 16, strength=s) for s in (0.5, 1))
+    assert np.bincount(Y[weak]).tolist() == [500, 250, 125] and weak[strong].all()
+
+
+def test_label_shift_favours_high_quantities_and_keeps_a_group_whole():
+    kept = kept_by_shift(ROWS * 1.0, "regression", group=ROWS // 2, factor=5)
+    assert (kept[:1000].sum(), kept[1000:].sum()) == (200, 1000)
+    assert (kept[::2] == kept[1::2]).all()
 
 
 def test_the_rows_struck_follow_the_seed():

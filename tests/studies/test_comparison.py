@@ -187,6 +187,12 @@ def test_a_named_baseline_takes_the_place_of_fedavg(federation, compare, made):
     assert base["difference"] is None and {s.method for s in made} == {"mdmn"}
 
 
+def test_linear_is_a_reference_where_the_others_lack_some_sources(federation, compare):
+    scenario = federation(TWO, participation={"dropout": 0.5})
+    linear = compare(scenario, methods=["linear"])["methods"]["linear"]
+    assert "ignores participation" in linear["reference"] and linear["rank"] is None
+
+
 def test_a_methods_own_option_multiplies_only_its_runs(federation, compare, made):
     found = compare(federation(TWO), methods=["mdmn"], grid=read_grid(["options.mdmn.rho=0, 1"]))
     assert [s.options.get("mdmn", {}).get("rho") for s in made] == [None, 0, 1]

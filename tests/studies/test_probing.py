@@ -76,6 +76,9 @@ def test_labels_that_a_target_hands_over_teach_the_model_and_are_never_scored(
         none, _, many, too_many = (point["mean"] for point in own["label_curve"])
         assert own["mean"] == none > 1.5 * many and too_many is None
     assert "No score for 41 target labels" in " ".join(found["notes"])
+    assert "left this score" not in " ".join(found["notes"])
+    by_order = compare(scenario, tmp_path / "out", target_labels=[10, 30, 41])
+    assert "left this score as it was" in " ".join(by_order["notes"])
 
 
 def test_an_unseen_target_changes_no_model_and_is_scored_as_predict_would(federation, tmp_path):

@@ -202,6 +202,30 @@ def test_dose_curves_are_drawn_for_each_method_as_the_fault_grows_and_spreads(fe
     assert r"sources & fedavg & linear \\" in Path(found["folder"], "study.tex").read_text()
 
 
+def test_label_shift_multiplies_the_targets_odds_and_scores_each_method_on_the_same_rows(
+    federation, study, tmp_path
+):
+    scenario = federation({"t": 0, "a": 0}, privacy={"min_count": 1})
+    change(tmp_path / "sites/t.npz", y=lambda y: np.arange(80) % 2, x=np.zeros_like)
+    change(tmp_path / "sites/a.npz", y=lambda y: (np.arange(80) % 4 == 0) * 1)
+    found = study(scenario, seeds=1, label_shift=True, score="brier")
+    points = found["targets"]["t"]["label_shift"]
+    assert [point["rows"] for point in points] == [44, 53, 80, 53, 44]
+    shares = [4 / 44, 13 / 53, 1 / 2, 40 / 53, 40 / 44]
+    assert [point["event_share"] for point in points] == pytest.approx(shares)
+    fedavg, linear = ([p["scores"]["brier"][m] for p in points] for m in ("fedavg", "linear"))
+    assert fedavg[2]["score"]["values"] == scores(found)
+    # The target's rows are all alike, so they get one risk, which the source taught to be low.
+    risk = 0.5 - (linear[2]["score"]["mean"] - 0.25) ** 0.5
+    expected = [share * (1 - risk) ** 2 + (1 - share) * risk**2 for share in shares]
+    assert [own["score"]["mean"] for own in linear] == pytest.approx(expected, abs=1e-4)
+    gain = fedavg[4]["score"]["mean"] - linear[4]["score"]["mean"]
+    assert linear[4]["gain"]["mean"] == pytest.approx(gain)
+    assert "| 1/9 | 44 | 0.09 |" in Path(found["folder"], "study.md").read_text()
+    with Path(found["folder"], "label_shift.csv").open() as file:
+        assert float(list(csv.DictReader(file))[-1]["score"]) == linear[4]["score"]["mean"]
+
+
 def test_an_interrupted_study_carries_on_and_mends_a_damaged_fit(
     federation, study, made, monkeypatch, tmp_path
 ):

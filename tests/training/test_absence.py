@@ -74,7 +74,14 @@ def test_a_partial_federation_learns_and_its_seed_settles_every_bit(tmp_path, me
     assert len(set(map(tuple, rounds))) > 5
 
 
-def test_a_method_that_needs_every_source_says_so(tmp_path):
-    keys = scenario(write_sites(tmp_path / "sites"), method="dann", participation={"dropout": 0.1})
-    with pytest.raises(UserError, match="dann needs every source"):
+@pytest.mark.parametrize("method", ["dann", "linear"])
+def test_a_method_that_needs_every_source_says_so(tmp_path, method):
+    keys = scenario(write_sites(tmp_path / "sites"), method=method, participation={"dropout": 0.1})
+    with pytest.raises(UserError, match=f"{method} needs every source"):
         run(keys, tmp_path / "run")
+
+
+def test_the_default_chooses_a_method_that_can_do_without_some_sources(tmp_path):
+    data = write_sites(tmp_path / "sites", task="regression")
+    keys = scenario(data, method="auto", forecast=False, participation={"fraction": 0.5})
+    assert run(keys, tmp_path / "run")["chosen"]["method"] == "fedavg"

@@ -31,6 +31,7 @@ class AddaOptions(AdversarialOptions):
 
 class Adda(Method[AddaOptions]):
     name = "adda"
+    averages_updates = False
     survival = True
     Options = AddaOptions
 

@@ -63,6 +63,8 @@ class Projecting(Method[Options]):
     its shape and what it has learnt. The run's model has the target's projection folded in.
     """
 
+    averages_updates = False
+
     def __init__(self, plan: Plan, network: Network) -> None:
         super().__init__(plan, network)
         if network.features > MOST_FEATURES:

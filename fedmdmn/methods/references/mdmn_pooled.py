@@ -36,7 +36,7 @@ class MdmnPooled(Mdmn):
 
     name = "mdmn-pooled"
     needs = ("pooled-rows",)
-    allows_absence = survival = False
+    allows_absence = averages_updates = survival = False
     needs_a_target = True
     reference = "trained on every site's rows gathered in one place"
 

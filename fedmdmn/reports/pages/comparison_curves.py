@@ -57,7 +57,9 @@ def _picture(
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5]))
     else:
         axes.set_xscale("log")
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if axis == "round" else (1,)))
+        low, high = axes.get_xlim()
+        fine = axis == "round" or high < 100 * low
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if fine else (1,)))
         axes.xaxis.set_minor_locator(NullLocator())
         written = words.size if axis == "bytes" else "{:g}".format
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: written(value)))

@@ -60,6 +60,7 @@ class _Study:
                 sections[f"Curves for {name}"] = [
                     *study_pictures.nearest(saved, name, number, self.canvas),
                     *study_pictures.doses(saved, name, number, self.canvas),
+                    *study_pictures.label_shift(saved, name, number, self.canvas),
                 ]
         findings = [f for name in leading for f in self._findings(name, common.result)]
         if len(self.targets) > MOST_TARGETS:

@@ -53,6 +53,24 @@ def doses(saved: Study, name: str, number: int, canvas: Canvas) -> Iterator[Pict
             )
 
 
+def label_shift(saved: Study, name: str, number: int, canvas: Canvas) -> Iterator[Picture]:
+    points = saved.targets[name].label_shift or []
+    ticks = [
+        words.factor(p.factor) + ("" if p.event_share is None else f"\n{p.event_share:.0%}")
+        for p in points
+    ]
+    label = "factor on the odds" + ", and share of events" * ("%" in "".join(ticks))
+    for key, methods in points[0].scores.items() if points else ():
+        lines = {m: [point.scores[key][m].score for point in points] for m in methods}
+        figure, axes = bands(range(len(points)), lines, scale := Scale(key), 3.4)
+        axes.set_xticks(range(len(points)), ticks)
+        axes.set(xlabel=label, ylabel=scale.words, title=f"Label shift at {short(name)}")
+        caption = f"The {scale.words} at {name} under label shift. Bands are 95% intervals."
+        if key == saved.score:
+            caption += f" {words.LABEL_SHIFT}"
+        yield canvas.picture(f"label-shift-{number}-{key}", figure, caption)
+
+
 def effects(gains: dict[str, dict[str, Gain]], scale: Scale, canvas: Canvas) -> Iterator[Picture]:
     """`gains` are by target, then by source."""
     gains = {target: own for target, own in gains.items() if own}
