@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat, PositiveInt
-from scipy.stats import norm
+from scipy.special import ndtri
 from torch import Tensor
 
 from fedmdmn.data.features import Features, Index
@@ -123,7 +123,7 @@ def shifts(inputs: Sequence[Input], target: Profile, sources: Profile) -> list[S
     Past `MOST_COLUMNS`, those that differ most.
     """
     own, usual = target.values, sources.values
-    chance = norm.isf(FALSE_ALARMS / (4 * len(inputs))) * (1 / own.rows + 1 / usual.rows) ** 0.5
+    chance = -ndtri(FALSE_ALARMS / (4 * len(inputs))) * (1 / own.rows + 1 / usual.rows) ** 0.5
 
     def standardised(
         gap: Floats, variances: Floats, own_variances: Floats
