@@ -524,6 +524,10 @@ engines.flower.port:
     - sent.src_node_id != node or => False or
     - size > MOST_JOINING_BYTES => False
     - elif not self._site(request) => elif False
+engines.flower.connection:
+  tests: [test_port.py]
+  mutations:
+    - SILENCE + upload => SILENCE
 engines.flower.certificate:
   tests: [test_port.py]
   mutations:
@@ -541,9 +545,15 @@ clients.site_settings:
     - self.epsilon and not scenario.privacy.epsilon => False
     - max(scenario.privacy.min_count, self.min_count) => scenario.privacy.min_count
     - key != "path" and _holds_a_path(value) => False
+    - if scenario.harm => if False
+    - scenario.privacy.epsilon and not self.epsilon => False
     - if what not in self.allow => if False
 confinement:
   tests: [test_deployment.py]
   mutations:
     - _listed and plugin not in _listed[0] => False
     - if not _listed => if True
+clients.deployed:
+  tests: [test_deployment.py]
+  mutations:
+    - or _parts_a_patient(shown.patients, rows.patients) => or False

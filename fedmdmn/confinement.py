@@ -6,7 +6,7 @@ beside a model.
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from fedmdmn.errors import Refusal
 
@@ -36,9 +36,10 @@ def model_place(name: str) -> str:
     """Where a pretrained model is: at a real site in its folder, and elsewhere by its name."""
     if not _listed:
         return name
-    if name not in _listed[1] or not _listed[1][name].is_dir():
+    folder = _listed[1].get(name) or _listed[1].get(PureWindowsPath(name).name)  # or a POSIX one
+    if not (folder and folder.is_dir()):
         raise Refusal(
             f'model.pretrained: the site lists no folder for "{name:.200}", and downloads nothing. '
             "To use it, the site adds the name and its folder to pretrained in its settings."
         )
-    return str(_listed[1][name])
+    return str(folder)

@@ -11,8 +11,8 @@ def show_at_home(found: AtHome) -> None:
     role = "a target" if found.site in scenario.targets else "a source"
     others = listing(site for site in scenario.sites if site not in (found.site, *scenario.exclude))
     out.print(
-        f'"{found.site}" has {found.rows:,} rows, and is {role} in a run of the method '
-        f"{scenario.method}, with {others}."
+        f'"{found.site}" has {found.rows:,} rows, taken to be of {found.patients:,} patients. It '
+        f"is {role} in a run of the method {scenario.method}, with {others}."
     )
     if first and first.sits_out:
         out.print("It has too few patients, or too few of each class but one, and will sit out.")

@@ -5,14 +5,18 @@ from datetime import UTC, datetime
 from functools import cached_property
 from itertools import count
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from fedmdmn import predictions
 from fedmdmn.clients.log import Log
 from fedmdmn.clients.node import Node
 from fedmdmn.clients.peers import keyring_in, pin
 from fedmdmn.clients.row_cache import RowCache
-from fedmdmn.clients.site_settings import MOST_EPSILON, SiteSettings
+from fedmdmn.clients.site_settings import SiteSettings
 from fedmdmn.core.plan import Plan
+from fedmdmn.data.reader import Reader, Rows
 from fedmdmn.errors import Refusal, RunError, UserError
 from fedmdmn.files import replacing
 from fedmdmn.folders import Folder
@@ -20,7 +24,9 @@ from fedmdmn.models import store
 from fedmdmn.models.predictor import Model
 from fedmdmn.names import fold
 from fedmdmn.privacy.budget import Budget
+from fedmdmn.privacy.counts import Patients
 from fedmdmn.privacy.masks import Keyring, Offer
+from fedmdmn.protocol.invitation import Invitation
 from fedmdmn.protocol.transport import Failure
 from fedmdmn.scenario import Scenario
 from fedmdmn.scenario.files import to_yaml
@@ -30,12 +36,20 @@ from fedmdmn.terminal import say
 SPENT = "spent.sqlite"
 
 
+def _parts_a_patient(before: Patients, after: Patients) -> bool:
+    if before.group is None or before.group is after.group:
+        return False
+    now = np.arange(len(before.group)) if after.group is None else after.group
+    return np.unique([before.group, now], axis=1).shape[1] > len(np.unique(before.group))
+
+
 class DeployedNode(Node):
     """It lasts for one attempt at a run."""
 
-    def __init__(self, name: str, settings: SiteSettings, cache: RowCache) -> None:
-        super().__init__({"site": name, "gpu": settings.gpu}, cache)
-        self.settings, self.log = settings, Log(name, kept=True)
+    def __init__(self, invitation: Invitation, settings: SiteSettings, cache: RowCache) -> None:
+        super().__init__({"site": invitation.site, "gpu": settings.gpu}, cache)
+        self.settings, self.log = settings, Log(self.name, kept=True)
+        self._shown = invitation.scenario
 
     def note_the_time(self) -> None:
         self.log.stamp["time"] = datetime.now(UTC).isoformat(timespec="seconds")
@@ -57,11 +71,24 @@ class DeployedNode(Node):
         self.name = {fold(site): site for site in scenario.sites}[fold(self.name)]
         return self.settings.applied_to(scenario)
 
+    @cached_property
+    def _as_shown(self) -> Rows:
+        return super().rows(self._shown)[1]
+
+    def rows(self, scenario: Scenario) -> tuple[Reader[Any], Rows]:
+        """Many keys bear on who counts as a patient, so it is the outcome that is checked."""
+        self.own(scenario)  # so that its refusals come first
+        shown, (reader, rows) = self._as_shown, super().rows(scenario)
+        if len(rows) != len(shown) or _parts_a_patient(shown.patients, rows.patients):
+            raise Refusal(
+                "data: its rows or its patients would be other than in its invitation's scenario. "
+                "If that is meant, send the site its invitation again."
+            )
+        return reader, rows
+
     def budget(self, scenario: Scenario) -> Budget:
-        """With no epsilon of its own, the site's is this run's, so it has none left for another."""
-        assert scenario.privacy.epsilon
-        epsilon = self.settings.epsilon or min(scenario.privacy.epsilon, MOST_EPSILON)
-        return Budget(self.settings.state / SPENT, epsilon, self.settings.delta)
+        assert self.settings.epsilon
+        return Budget(self.settings.state / SPENT, self.settings.epsilon, self.settings.delta)
 
     def new_keyring(self) -> Keyring:
         return keyring_in(self.settings.state, self.name)

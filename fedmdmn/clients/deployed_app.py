@@ -47,7 +47,7 @@ class RealSite:
         ]
         if files != self._files:
             self._cache, self._files = RowCache(alone=name), files
-        return DeployedNode(name, self.settings, self._cache)
+        return DeployedNode(self.invitation, self.settings, self._cache)
 
     def answer(self, message: Message) -> Message:
         turn = Turn.of(message)

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from fedmdmn.data import open_reader
+from fedmdmn.data.tables.spec import TabularSpec
 from fedmdmn.errors import Refusal, UserError, listing
 from fedmdmn.methods import method_class
 from fedmdmn.names import fold
@@ -16,7 +17,7 @@ from fedmdmn.scenario.schema import Names
 from fedmdmn.values import Json
 
 SITE_MODELS = "site-models"
-MOST_EPSILON = 10
+MOST_EPSILON, MOST_DELTA = 10, 1e-4
 """Noise takes the gate's place, so the coordinator alone may not choose to have next to none."""
 Allowed = Literal["site-models", "row-features", "pooled-rows"]
 
@@ -54,6 +55,7 @@ class SiteSettings(Settings):
             "group": scenario.data.get("group"),
             "masks": bool(privacy.masks),
             "epsilon": privacy.epsilon and min(privacy.epsilon, MOST_EPSILON),
+            "delta": min(privacy.delta, MOST_DELTA),
         }
         unset = shown.keys() - self.model_fields_set
         return self.model_copy(update={key: shown[key] for key in unset})
@@ -77,6 +79,13 @@ class SiteSettings(Settings):
             )
         if self.epsilon and not scenario.privacy.epsilon:
             raise Refusal("it takes part only under differential privacy. Set privacy.epsilon.")
+        if scenario.privacy.epsilon and not self.epsilon:
+            raise Refusal(
+                "privacy.epsilon: noise would take the gate's place, and the site has agreed to no "
+                "budget. Send it its invitation again, or ask it to set epsilon in its settings."
+            )
+        if scenario.harm:
+            raise Refusal("harm: faults are planted only in simulations. Remove the key.")
         least = max(scenario.privacy.min_count, self.min_count)
         if (scenario.train.batch_size or least) < self.min_count:
             raise Refusal(f"train.batch_size: it takes no step on fewer than {least} rows.")
@@ -92,6 +101,8 @@ class SiteSettings(Settings):
             spec = open_reader(data).spec
         except UserError as error:
             raise Refusal(str(error)) from error
+        if isinstance(spec, TabularSpec) and spec.group and spec.codes(fold(spec.group)):
+            raise Refusal("data.missing: it takes no codes for the column that names patients.")
         for key, value in spec:
             if key != "path" and _holds_a_path(value):
                 raise Refusal(f"data.{key}: it reads no file but the one that its settings name.")

@@ -71,5 +71,6 @@ class Budget:
         mend = f" Lower privacy.epsilon to under {left:.3g}." if left > 0.01 else ""
         return (
             f"its privacy budget is epsilon {self.epsilon:g}. It has spent {before:.3g} on other "
-            f"settings or data, and this run would bring that to {after:.3g}.{mend}"
+            f"settings or data, and this run would bring that to {after:.3g}, at its delta of "
+            f"{self.delta:g}.{mend}"
         )

@@ -101,6 +101,8 @@ def _unseen(source: str, overrides: Mapping[str, Any]) -> Resolved:
     raw = files.overridden(files.read(files.locate(source)), overrides)
     if not raw.get("sites"):
         raise UserError(f"{source}: sites: a coordinator cannot see the data, so list the sites.")
+    if raw.get("harm"):
+        raise UserError(f"{source}: harm: faults are planted only in simulations. Remove the key.")
     data = raw.get("data")
     if isinstance(data, dict) and "kind" in data and ":" not in str(data["kind"]):
         if not (path := reader_class(data).Spec.model_fields.get("path")):

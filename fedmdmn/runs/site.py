@@ -1,5 +1,6 @@
 """`site`: check a real site's rows at home, then join its coordinator and answer it."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -36,6 +37,7 @@ class AtHome:
     site: str
     scenario: Scenario
     rows: int
+    patients: int
     first_reply: Description | None
     """None under `privacy.epsilon`, where only noised sums leave."""
     stops: list[Stop]
@@ -55,7 +57,9 @@ class Member:
 
     @contextmanager
     def at_work(self) -> Iterator[None]:
-        with state_in(self._site.settings.state, "site"), one_thread():
+        settings = self._site.settings
+        os.environ["FEDMDMN_CACHE"] = str(settings.out / "cache")  # which can hold rows' features
+        with state_in(settings.state, "site"), one_thread():
             yield
 
     def _connection(self) -> Connection:
@@ -84,7 +88,8 @@ class Member:
                 "Its key for secure sums": keyring_in(site.settings.state, node.name).offer.key,
             }
         stops, warnings = Accepted(scenario.accept).sort(told)
-        return AtHome(node.name, scenario, len(rows), own, stops, warnings, kinds, keys)
+        patients = len(rows) if rows.group is None else len(set(rows.group.tolist()))
+        return AtHome(node.name, scenario, len(rows), patients, own, stops, warnings, kinds, keys)
 
     def serve(self, once: bool) -> None:
         """Answer run after run or, with `once`, until one ends."""

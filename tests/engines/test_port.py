@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
-from flwr.app import Message, RecordDict
+from flwr.app import ConfigRecord, Message, RecordDict
 from flwr.common.serde import message_to_proto
 from flwr.proto.fleet_pb2 import PullMessagesRequest, PushMessagesRequest
 from flwr.proto.message_pb2 import ObjectTree
@@ -76,6 +76,7 @@ def first_trouble(connection, monkeypatch, capsys):
     stopping = SimpleNamespace(time=time.time, sleep=lambda seconds: 1 / 0)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr("fedmdmn.engines.flower.connection.time.sleep", stopping.sleep)
+        patch.setattr(connection, "PullMessages", lambda request: pytest.fail("it joined"))
         connection.receive()
     return capsys.readouterr().err
 
@@ -197,3 +198,21 @@ def test_a_message_that_was_taken_and_not_answered_is_reported_lost_and_leaves_n
     bern.PullMessages(PullMessagesRequest(node=node))
     [report] = hub.link.pull_messages([asked])
     assert report.error.code == 3 and not len(hub.link.state.object_store)
+
+
+def test_a_large_reply_has_longer_to_arrive(hub, monkeypatch, capsys):
+    [asked] = hub.ask((bern := hub.site()).join())
+    content = RecordDict({"large": ConfigRecord({"bytes": bytes(10**6)})})
+    reply, awaits = Message(content, reply_to=bern.receive()), hub.link.awaits
+    monkeypatch.setattr(hub.link, "awaits", lambda *asked: time.sleep(0.3) or awaits(*asked))
+    monkeypatch.setattr("fedmdmn.engines.flower.connection.SILENCE", 0.1)
+    bern._client.timeout = httpx.Timeout(0.1)
+    bern.send(reply)
+    assert "cannot be reached" not in capsys.readouterr().err
+    assert hub.link.pull_messages([asked])[0].content["large"]["bytes"] == bytes(10**6)
+
+
+def test_a_site_names_why_it_cannot_connect(hub, monkeypatch, capsys):
+    with listening("127.0.0.1", 0) as closed:
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+    assert "refused" in first_trouble(hub.site(address=address), monkeypatch, capsys)

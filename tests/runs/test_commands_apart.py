@@ -66,7 +66,9 @@ def test_a_site_and_the_coordinator_are_killed_and_the_model_is_the_simulators(t
         assert start(coordinate, home).wait(120) == 0
         assert sites["bern"].wait(30) == 0 and sites["basel"].poll() is None
     assert said(home, '"bern" was started again') and said(home, "open report.html")
-    assert said(tmp_path / "zurich", '"zurich" has 80 rows, and is a target')
+    assert said(
+        tmp_path / "zurich", '"zurich" has 80 rows, taken to be of 80 patients. It is a target'
+    )
     for folder, name in [
         (home / "runs/study", "model.safetensors"),
         (home / "runs/study", "metrics.jsonl"),

@@ -17,7 +17,7 @@ from fedmdmn import RunError, UserError
 from fedmdmn.apps import server_app
 from fedmdmn.clients.deployed_app import RealSite
 from fedmdmn.data.arrays.reader import ArraysReader
-from fedmdmn.scenario.schema import Privacy
+from fedmdmn.scenario.schema import Privacy, Scenario
 
 pytestmark = pytest.mark.usefixtures("brief_survey")
 
@@ -262,9 +262,11 @@ class TestWhatAScenarioCannotDo:
     def test_read_a_file_beside_the_sites_own(self, tmp_path, keys, nodes):
         for site in "abt":
             (tmp_path / f"sites/{site}.csv").write_text("x,y\n" + "1,yes\n2,no\n" * 15)
+            (tmp_path / f"sites/{site}.npz").rename(tmp_path / f"{site}.npz")
         keys["data"] = {"kind": "table", "label": "y"}
+        nodes = [node | {"data": str(tmp_path / f"{node['site']}.npz")} for node in nodes]
         with pytest.raises(UserError, match="its data is refused"):
-            deploy(tmp_path, keys, nodes)
+            deploy(tmp_path, keys, nodes, path=tmp_path / "sites")
 
     def test_name_a_file_under_another_key(self, tmp_path, keys, nodes, module):
         module.write_text(
@@ -302,3 +304,46 @@ class TestWhatAScenarioCannotDo:
         lax = {"privacy": Privacy(min_count=1), "data": {"kind": "table", "label": "y"}}
         own = site.settings.applied_to(site.invitation.scenario.model_copy(update=lax))
         assert (own.privacy.min_count, own.data["group"]) == (8, "patient")
+
+    @pytest.fixture
+    def visited(self, tmp_path):
+        """Has a site read its six visits a patient, under changes to its invitation's scenario."""
+        visits = (f"{1001 + k // 6},{k % 6},{k * 7 % 50},{k // 6 % 2}\n" for k in range(240))
+        (tmp_path / "a.csv").write_text("patient_id,visit,x,y\n" + "".join(visits))
+        (tmp_path / "site.yaml").write_text("{invitation: a.json, data: a.csv}")
+        shown = {"data": {"kind": "table", "label": "y"}, "sites": ["a", "b"], "method": "linear"}
+
+        def rows(changes, **invited):
+            fields = {"site": "a", "address": "nowhere", "secret": "", "certificate": ""}
+            (tmp_path / "a.json").write_text(json.dumps(fields | {"scenario": shown | invited}))
+            node = RealSite(tmp_path / "site.yaml").new_node()
+            data = shown["data"] | changes.get("data", {})
+            return node, node.rows(Scenario.model_validate(shown | changes | {"data": data}))[1]
+
+        return rows
+
+    @pytest.mark.parametrize(
+        ("changes", "message"),
+        [
+            ({"accept": ["repeated-id:*"]}, "its patients would be other"),
+            ({"data": {"categories": ["patient_id"]}}, "its patients would be other"),
+            ({"data": {"group": "visit"}}, "its patients would be other"),
+            ({"data": {"missing": {"patient_id": [1001]}}}, "its patients would be other"),
+            ({"data": {"group": "patient_id", "missing": {"patient_id": 1}}}, "takes no codes"),
+            ({"harm": [{"site": "a", "kind": "class-skew"}]}, "only in simulations"),
+            ({"privacy": {"epsilon": 10}}, "agreed to no budget"),
+        ],
+    )
+    def test_get_round_the_gate(self, visited, changes, message):
+        with pytest.raises(UserError, match=message):
+            visited(changes)
+
+    def test_but_it_may_change_what_leaves_the_patients_as_they_are(self, visited):
+        _, rows = visited({"data": {"group": "patient_id", "drop": ["visit"]}})
+        assert len(set(rows.group)) == 40
+
+    @pytest.mark.parametrize(("delta", "kept"), [(1e-4, 1e-4), (0.01, 1e-4)])
+    def test_choose_any_delta(self, visited, delta, kept):
+        keys = {"privacy": {"epsilon": 3, "delta": delta}}
+        node, _ = visited(keys, **keys)
+        assert (node.settings.epsilon, node.settings.delta) == (3, kept)

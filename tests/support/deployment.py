@@ -70,9 +70,9 @@ def nodes_of(folder, sites, allow=()):
     return [{"site": s, "data": str(folder / f"sites/{s}.npz"), "allow": [*allow]} for s in sites]
 
 
-def deploy(folder, keys, nodes, out="run", **more):
+def deploy(folder, keys, nodes, out="run", path="nowhere", **more):
     """Each site's own files go into `folder`/SITE."""
-    unseen = keys | {"data": keys["data"] | {"path": "nowhere"}}
+    unseen = keys | {"data": keys["data"] | {"path": str(path)}}
     grid = nodes if isinstance(nodes, Nodes) else Nodes(nodes)
     grid.folder = folder
     return coordinate(saved(unseen, folder / "s.yaml"), grid, folder / out, **more)

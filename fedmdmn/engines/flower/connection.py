@@ -23,6 +23,7 @@ from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
 from fedmdmn.engines.flower.certificate import trusting_only
+from fedmdmn.engines.flower.private import CLOCK_TOLERANCE
 from fedmdmn.errors import UserError
 from fedmdmn.protocol.flower_private import become_node, set_id
 from fedmdmn.protocol.invitation import JOIN, SPENT_HEADER, Invitation, Joined, Joining
@@ -31,6 +32,8 @@ from fedmdmn.terminal import say
 
 SILENCE = 15
 """The seconds after which a connection that carries nothing is taken to be cut."""
+SLOWEST_UPLOAD = 20_000
+"""Bytes a second. Python's TLS has one deadline for all that is sent, so it must allow for that."""
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 5
 """The seconds between tries to connect."""
 
@@ -121,8 +124,11 @@ class Connection(FleetHttpClient):
             message_object_trees=[ObjectTree(object_id=id)],
         )
         self._client.headers[SPENT_HEADER] = str(self._spent())
+        upload = min(request.ByteSize() / SLOWEST_UPLOAD, CLOCK_TOLERANCE[1])
+        self._client.timeout = httpx.Timeout(SILENCE + upload)
         with self._recovering():
             self.PushMessages(request)
+        self._client.timeout = httpx.Timeout(SILENCE)
 
     @contextmanager
     def _recovering(self) -> Iterator[None]:
@@ -148,7 +154,7 @@ class Connection(FleetHttpClient):
         while cause and not isinstance(cause, ssl.SSLCertVerificationError):
             cause = cause.__cause__ or cause.__context__
         if not isinstance(cause, ssl.SSLCertVerificationError):
-            return f"{there} cannot be reached. It may have finished, or not have started."
+            return f"{there} cannot be reached ({error}). It may have finished, or not started."
         if cause.verify_code in _OUT_OF_DATE:
             return f"{there} has a certificate that is out of date, or this clock is wrong."
         return (
