@@ -5,7 +5,6 @@ On so small a network, autograd's bookkeeping costs more than the arithmetic.
 
 from collections.abc import Sequence
 from math import prod
-from typing import cast
 
 import numpy as np
 import torch
@@ -28,22 +27,15 @@ def is_perceptron(network: Network) -> bool:
     return [type(layer) for layer in (*network.encoder, *network.predictor)][1:] == _LAYERS
 
 
-def take(site: Site, rows: Index) -> Tensor:
+def take(site: Site, rows: Index, out: Tensor) -> Tensor:
     """A site's rows, in the network's view."""
     if "view" not in site.scratch:
         network, count = site.network, len(site.features)
         view: nn.Module = next(network.encoder.children())
         if count * prod(network.input_shape) > MOST_KEPT or network.device.type != "cpu":
-            return cast(Tensor, view(site.take(rows)))
+            return out.copy_(view(site.take(rows)))
         site.scratch["view"] = view(site.take(np.arange(count)))
-    return site.scratch["view"].index_select(0, torch.from_numpy(rows))
-
-
-class _Matrices:
-    """One for each site of a stack: `whole`, one by one, and one by one transposed."""
-
-    def __init__(self, whole: Tensor) -> None:
-        self.whole, self.each, self.turned = whole, whole.unbind(), whole.mT.unbind()
+    return torch.index_select(site.scratch["view"], 0, torch.from_numpy(rows), out=out)
 
 
 class Perceptron:
@@ -59,49 +51,43 @@ class Perceptron:
             return apart(len(values), shape, values.device)
 
         self.gradient, self.randoms = room(values.shape[1]), randoms
-        weight, self.bias, last, self.last_bias = _layers(network, values)
-        d_weight, self.d_bias, d_last, self.d_last_bias = _layers(network, self.gradient)
-        self.weight, self.last = weight.mT.unbind(), last.unbind()
-        self.d_weight, self.d_last = d_weight.unbind(), d_last.unbind()
-        self.hidden, self.dropped = (_Matrices(room(rows, network.features)) for _ in range(2))
-        self.outputs = _Matrices(room(last.shape[1], rows))  # a softmax is quicker across rows
-        self.on, self.mask = room(rows, network.features), room(rows, network.features)
+        self.weight, self.bias, self.last, self.last_bias = _layers(network, values)
+        self.slopes = _layers(network, self.gradient)
+        self.d_weight, self.d_last = room(*self.weight.shape[1:]), room(*self.last.shape[1:])
+        self.hidden, self.dropped, self.spare = (room(rows, network.features) for _ in range(3))
+        self.outputs = room(self.last.shape[1], rows)  # a softmax is quicker across rows
         self.count = torch.zeros_like(self.bias)
         """(sites, 1, width): the rows that have turned each unit on."""
         dropout = next(m.p for m in network.predictor if isinstance(m, nn.Dropout))
         self.keep = max(1, round(256 * (1 - dropout)))
         """Of the 256 values of a random byte. PyTorch's own draws would be a third of a round."""
 
-    def forward(self, x: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The outputs, and the features until `backward`, of each site's rows from `take`."""
-        self.x, z = x, self.hidden.whole
-        multiply(x, self.weight, self.hidden.each)
-        torch.sign(z.add_(self.bias).relu_(), out=self.on)
-        self.count += self.on.sum(dim=1, keepdim=True)
-        torch.mul(z, self._draw_mask(), out=self.dropped.whole)
-        multiply(self.last, self.dropped.turned, self.outputs.each)
-        return (self.outputs.whole * (256 / self.keep)).add_(self.last_bias.mT).mT, z
+        self.x, z = x, multiply(x, self.weight.mT, self.hidden).add_(self.bias).relu_()
+        self.count += torch.sign(z, out=self.dropped).sum(dim=1, keepdim=True)
+        outputs = multiply(self.last, self._draw_mask().mul_(z).mT, self.outputs)
+        return (outputs * (256 / self.keep)).add_(self.last_bias.mT).mT, z
 
     def backward(self, d_outputs: Tensor, d_features: Tensor | None) -> Tensor:
         """A loss's gradient in the values, from its gradients in what `forward` last gave."""
-        slopes, d_z = self.outputs, self.hidden
-        torch.mul(d_outputs.mT, 256 / self.keep, out=slopes.whole)
-        multiply(slopes.each, self.dropped.each, self.d_last)
-        self.d_last_bias[:, 0] = d_outputs.sum(dim=1)
-        multiply(slopes.turned, self.last, d_z.each)
-        d_z.whole.mul_(self.mask)
+        d_weight, d_bias, d_last, d_last_bias = self.slopes
+        scaled = torch.mul(d_outputs.mT, 256 / self.keep, out=self.outputs)
+        d_last.copy_(multiply(scaled, self.dropped, self.d_last))
+        d_last_bias[:, 0] = d_outputs.sum(dim=1)
+        room = self.hidden if d_features is None else self.spare
+        d_z = multiply(scaled.mT, self.last, room).mul_(self.dropped.sign_())
         if d_features is not None:
-            d_z.whole.add_(d_features)
-        d_z.whole.mul_(self.on)
-        multiply(d_z.turned, self.x, self.d_weight)
-        self.d_bias[:, 0] = d_z.whole.sum(dim=1)
+            d_z.addcmul_(d_features, self.hidden.sign_())
+        d_weight.copy_(multiply(d_z.mT, self.x, self.d_weight))
+        d_bias[:, 0] = d_z.sum(dim=1)
         return self.gradient
 
     def _draw_mask(self) -> Tensor:
-        sites, rows, width = self.mask.shape
+        sites, rows, width = shape = self.dropped.shape
         words = np.concatenate([own.random_raw(-(-rows * width // 8)) for own in self.randoms])
         kept = words.view(np.uint8).reshape(sites, -1)[:, : rows * width] <= self.keep - 1
-        return self.mask.copy_(torch.from_numpy(kept.view(np.uint8)).view(self.mask.shape))
+        return self.dropped.copy_(torch.from_numpy(kept.view(np.uint8)).view(shape))
 
 
 def _layers(network: Network, values: Tensor) -> list[Tensor]:

@@ -131,9 +131,6 @@ class _Drawn:
         self.random = np.random.SFC64(int(torch.randint(2**62, ())))
         self.rows = site.draw(self.steps * self.size)
 
-    def batches(self) -> Sequence[Tensor]:
-        return take(self.site, self.rows).view(self.steps, self.size, -1).unbind()
-
     def slope(self, z: Tensor) -> Tensor:
         assert isinstance(self.objective.term, WrittenOut)
         return self.objective.term.slope(z)
@@ -143,8 +140,12 @@ def _descend_stacked(stack: Sequence[_Drawn]) -> list[Payload]:
     """The steps of one target, or of some sources, with no module called."""
     first, sites = stack[0], [own.site for own in stack]
     network, plan, device = first.site.network, first.site.plan, first.site.network.device
-    labels = [own.site.labels(own.rows) for own in stack if isinstance(own.site, Source)]
-    y = torch.stack(labels).unflatten(1, (first.steps, first.size)) if labels else None
+    x = stacks.apart(len(stack), (len(first.rows), *network.input_shape), device)
+    for own, room in zip(stack, x, strict=True):
+        take(own.site, own.rows, room)
+    labels = [own.site.y[own.rows] for own in stack if isinstance(own.site, Source)]
+    y = torch.from_numpy(np.stack(labels)).to(device) if labels else None
+    y = y if y is None else y.unflatten(1, (first.steps, first.size))
     shares = torch.tensor([float(own.objective.labelled) for own in stack], device=device)
 
     start = torch.stack([own.model for own in stack]).to(device)
@@ -154,8 +155,8 @@ def _descend_stacked(stack: Sequence[_Drawn]) -> list[Payload]:
     memory = stacks.stacked([site.state.get(first.key, fresh) for site in sites], device)
     layers = Perceptron(network, values, first.size, [own.random for own in stack])
     seen = []
-    for step, x in enumerate(zip(*(own.batches() for own in stack), strict=True)):
-        outputs, z = layers.forward(x)
+    for step, batch in enumerate(x.split(first.size, dim=1)):
+        outputs, z = layers.forward(batch)
         seen.append(outputs.mT)
         d_outputs = 0 * outputs if y is None else _loss_slope(plan.task, outputs, y[:, step])
         d_z = torch.stack([*map(_Drawn.slope, stack, z)]) if first.objective.term else None

@@ -19,6 +19,7 @@ from fedmdmn.methods.fedavg import FedAvg
 from fedmdmn.tasks.task import Labels
 from fedmdmn.training import trainer
 from fedmdmn.training.perceptron import Perceptron
+from fedmdmn.training.stacks import multiply
 
 pytestmark = pytest.mark.usefixtures("brief_survey")
 ROWS = dict.fromkeys("abcdet", 40)
@@ -115,6 +116,16 @@ def test_a_sites_bits_do_not_depend_on_its_stack_whatever_the_shapes(seed):
     assert alone["a"]["update"].abs().sum() > 0
     for groups in (["abcde"], ["eb", "dca"]):
         torch.testing.assert_close(two_rounds(*groups), alone, rtol=0, atol=0)
+
+
+def test_products_are_taken_one_by_one_where_a_batch_would_round_otherwise(monkeypatch):
+    def bmm(left, right, out):
+        return out.copy_(left.double() @ right.double())
+
+    monkeypatch.setattr(torch, "bmm", bmm)
+    left, right = torch.randn(3, 17, 41), torch.randn(3, 41, 7)
+    found = multiply(left, right, torch.empty(3, 17, 7))
+    assert found.equal(torch.stack([*map(torch.mm, left, right)]))
 
 
 @pytest.mark.parametrize("task", ["classification", "regression"])
