@@ -39,8 +39,9 @@ training.critic:
   mutations:
     - self.name, gradient, self.rate => self.name, -gradient, self.rate
     - float(pull.sum()) / 2 => float(pull.sum())
-    - (-rows.T @ hidden) => (rows.T @ hidden)
-    - pull = row.abs() => pull = row.abs() + 1
+    - d_heads -= rows.T => d_heads += rows.T
+    - float(pull) / 2 => float(pull)
+    - '["row"]).abs() => ["row"]).abs() + 1'
 models.critic:
   tests: [test_mdmn.py]
   mutations:
@@ -79,8 +80,8 @@ training.perceptron:
   tests: [test_trainer.py]
   mutations:
     - d_outputs.mT, 256 / self.keep => d_outputs.mT, 1
-    - whole.add_(d_features) => whole.sub_(d_features)
-    - d_z.whole.mul_(self.on) => pass
+    - addcmul_(d_features => addcmul_(-d_features
+    - .mul_(self.dropped.sign_()) => .mul_(1)
     - <= self.keep - 1 => > self.keep - 1
 core.schedule:
   tests: [test_schedule.py]

@@ -9,6 +9,7 @@ from fedmdmn.clients.node import Node
 from fedmdmn.clients.time_limit import Late, time_limit
 from fedmdmn.core.method import Grouping
 from fedmdmn.protocol.transport import Call, Cause, Failure, Replies, to_note, to_text
+from fedmdmn.values import Json
 
 
 def serve(nodes: Mapping[str, Node], calls: Sequence[Call], timeout: float | None) -> list[Replies]:
@@ -30,7 +31,7 @@ def serve(nodes: Mapping[str, Node], calls: Sequence[Call], timeout: float | Non
 
 def _turns(nodes: Mapping[str, Node], call: Call) -> Iterator[tuple[list[str], partial[Replies]]]:
     """First any sites that the handler's part answers for together, then the rest one by one."""
-    alone, text = dict.fromkeys(call.sites), to_text(call.note)
+    alone, note = dict.fromkeys(call.sites), to_note(to_text(call.note))  # as over a wire
     if len(alone) > 1 and "turn" in call.note:
         fit = nodes[call.sites[0]].fits[call.note["fit"]]
         handler: Any = fit.handlers.get(call.note["exchange"])
@@ -40,12 +41,11 @@ def _turns(nodes: Mapping[str, Node], call: Call) -> Iterator[tuple[list[str], p
                 for site in group:
                     del alone[site]
     for site in alone:
-        yield [site], partial(_alone, site, nodes[site], text, call)
+        yield [site], partial(_alone, site, nodes[site], note, call)
 
 
-def _alone(site: str, node: Node, note: str, call: Call) -> Replies:
-    """The note passes through JSON and tensors are copied, as they would be on a wire."""
-    return {site: node.answer(to_note(note), copied(call.shared | call.each.get(site, {})))}
+def _alone(site: str, node: Node, note: Json, call: Call) -> Replies:
+    return {site: node.answer(note, copied(call.shared | call.each.get(site, {})))}
 
 
 def _together(nodes: Sequence[Node], call: Call, handler: Any) -> Replies:

@@ -73,6 +73,7 @@ class Node:
         if handler := framework().get(note["exchange"]):
             inbox.predictor, given = note.get("predictor", ""), note.get("arguments", {})
             arguments = {k: _checker(handler, k).validate_python(v) for k, v in given.items()}
+            note["arguments"] = arguments  # so that the sites of a process share one copy
             if "node" in handler.__annotations__:
                 return self.send(note, handler, handler(self, inbox, **arguments), None)
             fit = self.fits[note["fit"]]

@@ -9,6 +9,8 @@ It departs from the paper in these ways. `mdmn-pooled` has neither of the first 
 - With `relative`, distances are divided by their row's mean size, so that one kappa suits features
   of any scale.
 - The penalty is one-sided, since a slope under 1 breaks no constraint.
+- With more heads than hidden units, the penalty shrinks each head by as much, but in a direction
+  that is worked out from all sites' rows (`Critic.head_penalty`).
 - Sources share the labelled loss by their rows, as in FedAvg, so that a tiny site does not weigh as
   much as a large one.
 """

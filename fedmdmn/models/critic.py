@@ -68,3 +68,13 @@ class Critic:
         torch.sum(pull, dim=0, out=d_bias)
         torch.outer(-row, mean, out=d_heads).index_add_(0, checked, active * (push @ weight.T))
         return gradient, heads @ mean
+
+    def head_penalty(self, values: Tensor, excess: Tensor, together: Tensor) -> Tensor:
+        """The penalty's gradient in the heads, (heads, hidden), from totals that are far smaller.
+
+        `excess[s]` is that gradient's product with head s, and is kept exactly. Its direction is
+        that of the head's mean squared slope, over rows that turn pairs of units on `together`.
+        """
+        weight, _, heads = self.parts(values)
+        steeper = heads @ (together * (weight @ weight.T))
+        return steeper * (excess / (steeper * heads).sum(dim=1).clamp(min=1e-30))[:, None]

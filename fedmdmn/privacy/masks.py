@@ -8,11 +8,12 @@ integers, so the masks cancel exactly, and the total does not depend on them.
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
-from cryptography.hazmat.primitives.ciphers import Cipher
+from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext
 from cryptography.hazmat.primitives.ciphers.algorithms import ChaCha20
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
@@ -49,7 +50,7 @@ class Keyring:
         self.peers: dict[str, Offer] = {}
         self.last = -1
         """The number of the last sum. Two values under one mask would give their difference."""
-        self._keys: dict[Offer, bytes] = {}
+        self._streams: dict[Offer, CipherContext] = {}
 
     def mask(
         self, values: Mapping[str, NDArray[Any]], contributors: Sequence[str], number: int
@@ -58,31 +59,31 @@ class Keyring:
         if number <= self.last:
             raise RunError("it was asked to use a mask twice.")
         self.last = number
-        nonce = bytes(4) + number.to_bytes(12, "little")
-        streams = [
-            (self.name < peer, Cipher(ChaCha20(self._key(peer), nonce), None).encryptor())
-            for peer in neighbours(self.name, contributors)
-        ]
-        masked = {}
-        for name in sorted(values):
-            words = _encoded(name, values[name], len(contributors))
-            for adds, stream in streams:
-                mask = np.frombuffer(stream.update(bytes(words.nbytes)), "<i8").reshape(words.shape)
-                (np.add if adds else np.subtract)(words[0, ...], mask[0], out=words[0, ...])
-                words[1:] += mask[1:] & _FRACTION if adds else -(mask[1:] & _FRACTION)
-            masked[name] = _carried(words)
-        return masked
+        words = {name: _encoded(name, values[name], len(contributors)) for name in sorted(values)}
+        ends = list(accumulate((own.size for own in words.values()), initial=0))
+        spans = dict(zip(words, map(slice, ends, ends[1:]), strict=True))
+        nonce, zeros = bytes(4) + number.to_bytes(12, "little"), bytes(8 * ends[-1])
+        net, mask = np.zeros(ends[-1], np.int64), np.empty(ends[-1], "<i8")
+        fractions = [mask[spans[n]][own[0].size :] for n, own in words.items() if len(own) == 2]
+        for peer in neighbours(self.name, contributors):
+            (stream := self._stream(peer)).reset_nonce(nonce)
+            stream.update_into(zeros, mask.data.cast("B"))
+            for fraction in fractions:
+                fraction &= _FRACTION
+            (np.add if self.name < peer else np.subtract)(net, mask, out=net)
+        return {n: _carried(own + net[spans[n]].reshape(own.shape)) for n, own in words.items()}
 
-    def _key(self, peer: str) -> bytes:
+    def _stream(self, peer: str) -> CipherContext:
+        """Under the key shared with `peer`. It needs a new nonce before each use."""
         offer = self.peers[peer]
-        if offer not in self._keys:
+        if offer not in self._streams:
             shared = self._secret.exchange(
                 X25519PublicKey.from_public_bytes(bytes.fromhex(offer.key))
             )
             both = "".join(sorted(each.key + each.salt for each in (self.offer, offer)))
-            derivation = HKDF(SHA256(), 32, salt=bytes.fromhex(both), info=b"fedmdmn masks")
-            self._keys[offer] = derivation.derive(shared)
-        return self._keys[offer]
+            key = HKDF(SHA256(), 32, salt=bytes.fromhex(both), info=b"fedmdmn masks").derive(shared)
+            self._streams[offer] = Cipher(ChaCha20(key, bytes(16)), None).encryptor()
+        return self._streams[offer]
 
 
 def new_secret() -> bytes:
@@ -98,16 +99,14 @@ def neighbours(site: str, contributors: Iterable[str]) -> set[str]:
 
 def _encoded(name: str, values: NDArray[Any], contributors: int) -> Ints:
     """Fixed point, (words, ...), small enough that the contributors' total cannot wrap round."""
-    scaled = values.astype(np.float64) * 2.0**_SINGLE_BITS if values.dtype == np.float32 else values
-    if not (np.abs(scaled) < 2.0**62 / contributors).all():
+    scale = 2.0**_SINGLE_BITS if values.dtype == np.float32 else 1
+    if not float(np.abs(values).max(initial=0)) * scale < 2.0**62 / contributors:
         raise RunError(
             f"its {name} is not finite, or too large for a secure sum. Lower "
             "train.learning_rate, or look for extreme values in its data."
         )
     if values.dtype != np.float64:
-        return np.asarray(np.rint(scaled) if values.dtype == np.float32 else scaled, np.int64)[
-            None
-        ].copy()
+        return (values[None] if scale == 1 else np.rint(values[None] * scale)).astype(np.int64)
     whole = np.floor(values)
     return np.stack([whole, np.rint((values - whole) * 2.0**_FRACTION_BITS)]).astype(np.int64)
 

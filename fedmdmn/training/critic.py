@@ -10,18 +10,14 @@ from fedmdmn.core.method import Part, Server
 from fedmdmn.core.optimisers import adam_step
 from fedmdmn.core.plan import Plan
 from fedmdmn.core.site import Site
-from fedmdmn.core.sums import stacked
 from fedmdmn.models.critic import Critic
 from fedmdmn.models.network import Network
 from fedmdmn.seeds import seed_of
 
 PENALTY = 10.0
 ROWS_AN_EXCHANGE = 64
-MANY_SITES, SAMPLED_HEADS = 40, 16
-"""With more sites, each is sent only this many heads, so that a message does not grow with them.
-
-Not under masks, since the gradients of different heads cannot be added.
-"""
+SAMPLED_HEADS = 16
+GRADIENTS = "critic gradients"
 MEANS = PerSite("critic means", ("sites",))
 
 
@@ -44,10 +40,10 @@ class CriticTraining(Part):
         self.critic = Critic(
             network.features, len(plan.sites), 100 if network.features > 256 else 48
         )
-        self.narrow = len(plan.sites) > MANY_SITES and not plan.scenario.privacy.masks
-        self.sent = replace(self.critic, heads=1 + SAMPLED_HEADS) if self.narrow else self.critic
-        self.unsummed = ("gradient",) * self.narrow  # each site is then sent heads of its own
-        self.sizes |= {"critic": self.sent.size, "heads": self.sent.heads}
+        size, heads, hidden = self.critic.size, self.critic.heads, self.critic.hidden
+        self.narrow = heads > hidden
+        """Whether a site is sent only a few heads, since all would make a large message."""
+        self.sizes |= {"critic": size, "shared critic": size - heads * hidden, "hidden": hidden}
 
     def start(self, server: Server) -> None:
         server.state[self.name] = self.critic.initial(seed_of(self.plan.scenario.seed, "critic"))
@@ -81,54 +77,66 @@ class CriticTraining(Part):
     def _narrow_exchange(
         self, server: Server, first: Payload, rows: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The same means, and in expectation the same gradient.
+        """The same means and, but for the heads' penalty, in expectation the same gradient.
 
         A site's term is linear in the heads, so one head, their sum weighted by its row, stands
         for them all. The penalty is taken on a sample of the heads, drawn as they are pulled.
         """
         values = server.state[self.name]
-        heads = self.critic.parts(values)[2]
-        shared, pull = len(values) - heads.numel(), rows.abs()
+        heads, pull = self.critic.parts(values)[2], rows.abs()
         sampled = torch.multinomial(pull + 1e-30, SAMPLED_HEADS, replacement=True)
         sent = torch.cat([(rows @ heads)[:, None], heads[sampled]], dim=1).flatten(1)
         own = {
-            site: {"heads": these, "pull": total}
-            for site, these, total in zip(server.present, sent, pull.sum(dim=1), strict=True)
+            site: {"heads": these, "sampled": which, "pull": total}
+            for site, these, which, total in zip(
+                server.present, sent, sampled, pull.sum(dim=1), strict=True
+            )
         }
-        replies = server.ask(self.step, {"critic": values[:shared]} | first, own)
-        gradients = stacked(replies, "gradient")
-        by_head = gradients[:, shared:].unflatten(1, (self.sent.heads, -1))
-        hidden = -by_head[:, 0]  # the summed head's gradient is minus the mean hidden layer
-        d_heads = (-rows.T @ hidden).index_add_(0, sampled.flatten(), by_head[:, 1:].flatten(0, 1))
-        return torch.cat([gradients[:, :shared].sum(dim=0), d_heads.flatten()]), hidden @ heads.T
+        shared = {"critic": values[: self.sizes["shared critic"]]} | first
+        sums = server.sum(self.narrow_step, shared, own)
+        hidden = sums.each("hidden")
+        d_heads = self.critic.head_penalty(values, sums["excess"], sums["together"])
+        d_heads -= rows.T @ hidden
+        return torch.cat([sums["gradient"], d_heads.flatten()]), hidden @ heads.T
 
-    @exchange(
-        "step",
-        gradient=Total("critic gradients", ("critic",)),
-        means=PerSite("critic means", ("heads",)),
-    )
-    def step(self, site: Site, inbox: Payload) -> Payload:
-        device, values = site.network.device, inbox["critic"]
+    def _probe(self, site: Site, inbox: Payload) -> Tensor:
         if "model" in inbox:
             self.cache(site, inbox["model"])
+        z = site.scratch["probe"].to(site.network.device)
+        return z[torch.randperm(len(z))[:ROWS_AN_EXCHANGE]] if len(z) > ROWS_AN_EXCHANGE else z
+
+    @exchange("step", gradient=Total(GRADIENTS, ("critic",)), means=MEANS)
+    def step(self, site: Site, inbox: Payload) -> Payload:
+        """Each head is held to its slope as firmly as it is pulled, and where it is pulled."""
+        z = self._probe(site, inbox)
         if "row" in inbox:
             site.scratch["row"] = inbox["row"]
-        z = site.scratch["probe"].to(device)
-        if len(z) > ROWS_AN_EXCHANGE:
-            z = z[torch.randperm(len(z))[:ROWS_AN_EXCHANGE]]
-        # Each head is held to its slope as firmly as it is pulled, and where it is pulled.
-        if self.narrow:
-            values, row = torch.cat([values, inbox["heads"]]), torch.eye(1, self.sent.heads)[0]
-            pull, checked = inbox["pull"], 1 + torch.arange(len(z)) % SAMPLED_HEADS
-        else:
-            row = site.scratch["row"]
-            pull = row.abs()
-            checked = torch.multinomial(pull + 1e-30, len(z), replacement=True)
-        gradient, means = self.sent.gradient(
-            values.to(device),
-            z,
-            row.to(device),
-            PENALTY * float(pull.sum()) / 2,
-            checked.to(device),
-        )
+        pull = (row := site.scratch["row"]).abs()
+        checked = torch.multinomial(pull + 1e-30, len(z), replacement=True)
+        values, row, checked = (each.to(z.device) for each in (inbox["critic"], row, checked))
+        penalty = PENALTY * float(pull.sum()) / 2
+        gradient, means = self.critic.gradient(values, z, row, penalty, checked)
         return {"gradient": gradient, "means": means}
+
+    @exchange(
+        gradient=Total(GRADIENTS, ("shared critic",)),
+        excess=Total(GRADIENTS, ("sites",)),
+        together=Total(GRADIENTS, ("hidden", "hidden")),
+        hidden=PerSite(MEANS.kind, ("hidden",)),
+    )
+    def narrow_step(self, site: Site, inbox: Payload) -> Payload:
+        """The mean hidden layer tells no more than the means of so many heads would."""
+        z, few = self._probe(site, inbox), replace(self.critic, heads=1 + SAMPLED_HEADS)
+        values, pull = torch.cat([inbox["critic"], inbox["heads"]]).to(z.device), inbox["pull"]
+        row = torch.eye(1, few.heads, device=z.device)[0]
+        checked = 1 + torch.arange(len(z), device=z.device) % SAMPLED_HEADS
+        gradient = few.gradient(values, z, row, PENALTY * float(pull) / 2, checked)[0]
+        (weight, bias, heads), d_heads = few.parts(values), few.parts(gradient)[2]
+        along = (heads * d_heads).sum(dim=1)[1:].cpu()
+        on = torch.addmm(bias, z, weight.T).relu_().sign_()
+        return {
+            "gradient": gradient[: len(inbox["critic"])],
+            "excess": torch.zeros(self.critic.heads).index_add_(0, inbox["sampled"], along),
+            "together": (on.T @ on).mul_(float(pull) / len(z)),
+            "hidden": -d_heads[0],  # the summed head's gradient is minus the mean hidden layer
+        }

@@ -12,6 +12,8 @@ from safetensors.torch import load_file
 from fedmdmn import UserError
 from fedmdmn.clients.peers import keyring_in
 from fedmdmn.engines.local import LocalTransport
+from fedmdmn.models.critic import Critic
+from fedmdmn.training import critic
 
 pytestmark = pytest.mark.usefixtures("brief_survey")
 MASKS = {"privacy": {"masks": True}}
@@ -52,6 +54,13 @@ def test_the_masked_model_is_the_plain_one_but_for_rounding(tmp_path, method):
     assert run(keys | MASKS, tmp_path / "masked")["privacy"]["masks"]
     plain, masked = (load_file(tmp_path / f / "model.safetensors") for f in ("plain", "masked"))
     torch.testing.assert_close(masked, plain, atol=1e-4, rtol=1e-4)
+
+
+def test_so_it_is_where_each_site_is_sent_only_a_few_heads(tmp_path, monkeypatch, received):
+    monkeypatch.setattr(critic, "Critic", lambda features, heads, _: Critic(features, heads, 3))
+    test_the_masked_model_is_the_plain_one_but_for_rounding(tmp_path, "mdmn")
+    last = [got for call, got in received if call.note["exchange"] == "critic.narrow_step"][-1]
+    assert [name for name, t in last["a"].tensors.items() if t.is_floating_point()] == ["hidden"]
 
 
 def test_each_update_is_new_noise_and_yet_the_run_is_the_same(tmp_path, received):

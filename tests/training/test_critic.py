@@ -1,4 +1,3 @@
-import pytest
 import torch
 from direct import Direct
 
@@ -21,24 +20,30 @@ def trained(count):
     return server, coefficients(weights, betas(server.plan.is_target()))
 
 
-def exchanged(monkeypatch, many, times):
-    monkeypatch.setattr(critic, "MANY_SITES", many)
+def exchanged(narrow, times):
+    """The mean gradient's shared part, its part in the heads, and the means; and the heads."""
     server, rows = trained(6)
-    once = server.part._narrow_exchange if server.part.narrow else server.part._whole_exchange
+    part = server.part
+    once = part._narrow_exchange if narrow else part._whole_exchange
     found = [once(server, {"model": server.state["model"]}, rows) for _ in range(times)]
-    return [torch.stack(parts).mean(dim=0) for parts in zip(*found, strict=True)]
+    gradient, means = (torch.stack(parts).mean(dim=0) for parts in zip(*found, strict=True))
+    d_heads, heads = (part.critic.parts(each)[2] for each in (gradient, server.state["critic"]))
+    return gradient[: -heads.numel()], d_heads, means, heads
 
 
 def test_without_the_penalty_a_few_heads_give_the_whole_critics_gradient_and_means(monkeypatch):
     monkeypatch.setattr(critic, "PENALTY", 0.0)
-    torch.testing.assert_close(exchanged(monkeypatch, 2, 1), exchanged(monkeypatch, 99, 1))
+    torch.testing.assert_close(exchanged(True, 1), exchanged(False, 1))
 
 
-def test_with_the_penalty_they_give_its_gradient_on_average(monkeypatch):
-    narrow, whole = (exchanged(monkeypatch, many, 200)[0] for many in (2, 99))
-    assert float((narrow - whole).norm() / whole.norm()) == pytest.approx(0, abs=0.06)
+def test_with_the_penalty_only_the_direction_of_each_heads_gradient_differs_and_little():
+    """From one seed, both ways check the same heads at the same rows."""
+    (shared, ours, _, heads), (true_shared, true, *_) = exchanged(True, 20), exchanged(False, 20)
+    torch.testing.assert_close(shared, true_shared)
+    torch.testing.assert_close((ours * heads).sum(dim=1), (true * heads).sum(dim=1))
+    assert (ours - true).norm() < 0.15 * true.norm()
 
 
-def test_past_forty_sites_a_reply_does_not_grow_with_them():
-    sizes = [trained(count)[0].part.sizes["critic"] for count in (20, 40, 41, 80)]
-    assert sizes[0] < sizes[1] and sizes[2] == sizes[3]
+def test_a_critic_is_narrow_only_once_its_means_would_give_the_hidden_layer_away():
+    parts = [trained(count)[0].part for count in (48, 49)]
+    assert [(part.critic.hidden, part.narrow) for part in parts] == [(48, False), (48, True)]
