@@ -1,9 +1,7 @@
-"""FedAvg in pfl 0.6, on our network, rows and schedule, with no evaluation or checkpoints.
+"""FedAvg in pfl 0.6, on our rows, schedule and first weights, with fused SGD and no evaluation.
 
-The setting is the number of threads, then any of `fused`, `compiled`, `plain` and `winograd`.
-Images go through PyTorch's own convolutions with channels last: with `plain`, in its default
-layout, and with `winograd`, through our layers. For several processes, set PFL_WORKER_RANK and
-PFL_WORKER_ADDRESSES.
+The network is ours in PyTorch's own layers, with channels last. Whatever has no weights and comes
+first is applied to the rows beforehand. The setting is "in turn" with ours, or "alone".
 """
 
 from functools import partial
@@ -18,38 +16,40 @@ from pfl.data.sampling import get_user_sampler
 from pfl.hyperparam import HyperParam, NNTrainHyperParams
 from pfl.metrics import Metrics
 from pfl.model.pytorch import PyTorchModel
-from stopwatch import SETTING, TICKS, accuracy_at, prepared, report, tensors, tick
+from shared import SETTING, Local, Stopwatch, accuracy_of, report
+from torch import nn
 
 from fedmdmn.core.optimisers import step_size
-from fedmdmn.models.encoders.winograd import Conv5
 
-torch.set_num_threads(int(SETTING.split()[0]))
-plan, sites = prepared()
-train, network = plan.scenario.train, plan.network()
-rows = {name: tensors(*sites[name], sites[name][0].training) for name in plan.sources}
-if "plain" in SETTING:
-    network.encoder[0].forward = lambda x: (2 * x - 1).contiguous()
-if "winograd" not in SETTING:
-    for layer in network.modules():
-        if isinstance(layer, Conv5):
-            layer.forward = partial(torch.nn.Conv2d.forward, layer)
-forward = torch.compile(network.forward) if "compiled" in SETTING else network
-network.loss = lambda x, y: torch.nn.functional.cross_entropy(forward(x), y)
+
+def plain(layer):
+    if isinstance(layer, nn.Conv2d):
+        own = nn.Conv2d(layer.in_channels, layer.out_channels, 5, padding=layer.padding)
+        own.load_state_dict(layer.state_dict())
+        return [own.to(memory_format=torch.channels_last), nn.MaxPool2d(2, ceil_mode=True)]
+    return [] if isinstance(layer, nn.Identity) else [layer]
+
+
+ours = Local()
+plan, train, first = ours.plan, ours.plan.scenario.train, ours.plan.network()
+view, *layers = (*first.encoder, *first.predictor)
+network = nn.Sequential(*(own for layer in layers for own in plain(layer)))
+network.loss = lambda x, y: nn.functional.cross_entropy(network(x), y)
 network.metrics = lambda x, y: {}
+rows = {name: (view(x), y) for name in plan.sources for x, y in [ours.rows(name)]}
 
 
-class Cosine(HyperParam):
-    def value(self):
-        return step_size(train, (len(TICKS) - 1) / plan.rounds)
-
-
-class Ticks(TrainingProcessCallback):
+class Schedule(HyperParam, TrainingProcessCallback):
     def __init__(self, after_round):
-        self.after_round = after_round
+        self.after_round, self.done = after_round, 0
+
+    def value(self):
+        return step_size(train, self.done / plan.rounds)
 
     def after_central_iteration(self, aggregate_metrics, model, *, central_iteration):
-        tick()
-        self.after_round()
+        if self.done == central_iteration:  # pfl also calls a hyperparameter that is a callback
+            self.done += 1
+            self.after_round()
         return False, Metrics()
 
 
@@ -65,21 +65,25 @@ def dataset(name):
     return Dataset((x[drawn], y[drawn]), user_id=name)
 
 
-def accuracy_after_training(after_round=lambda: None):
-    optimiser = partial(torch.optim.SGD, weight_decay=train.weight_decay, fused="fused" in SETTING)
+def accuracy_after_training(after_round):
+    optimiser = partial(torch.optim.SGD, weight_decay=train.weight_decay, fused=True)
     model = PyTorchModel(network.train(), optimiser, torch.optim.SGD(network.parameters(), lr=1.0))
     federation = FederatedDataset(dataset, get_user_sampler("minimize_reuse", list(rows)))
-    tick()
+    schedule = Schedule(after_round)
     Averaging().run(
         NNAlgorithmParams(plan.rounds, plan.rounds, len(rows), None),
         SimulatedBackend(federation, federation),
         model,
-        NNTrainHyperParams(train.batch_size, 1, Cosine(), train.clip),
-        callbacks=[Ticks(after_round)],
+        NNTrainHyperParams(train.batch_size, 1, schedule, train.clip),
+        callbacks=[schedule],
         send_metrics_to_platform=False,
     )
-    return accuracy_at(sites[plan.targets[0]], network)
+    x, y = ours.rows(plan.targets[0], scored=True)
+    return accuracy_of(network, view(x), y)
 
 
-if __name__ == "__main__":
-    report(accuracy_after_training())
+if SETTING == "in turn":
+    report(**ours.in_turn_with(accuracy_after_training))
+else:
+    watch = Stopwatch()
+    report(accuracy=accuracy_after_training(watch.lap), seconds=watch.seconds)

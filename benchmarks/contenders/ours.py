@@ -1,20 +1,10 @@
-"""A whole fedmdmn run, with its checkpoints and learning curve. The setting is the engine."""
+"""Our fit on the Ray engine, with the sites' logs on."""
 
-import hashlib
 import sys
 from pathlib import Path
 
-from stopwatch import KEYS, SETTING, report, tick
+from shared import RESOLVED, report, timed_fit
 
-from fedmdmn.runs.folder import run_into
-from fedmdmn.runs.resolve import resolve
+from fedmdmn.engines.simulation import simulate
 
-
-def report_run(result, out):
-    digest = hashlib.sha256((out / "model.safetensors").read_bytes()).hexdigest()[:12]
-    report(result["targets"][KEYS["targets"][0]]["accuracy"], model=digest)
-
-
-if __name__ == "__main__":
-    out = Path(sys.argv[3])
-    report_run(run_into(out, resolve(KEYS), SETTING, False, tick), out)
+report(**simulate("ray", RESOLVED.scenario, RESOLVED.sites, Path(sys.argv[3]), timed_fit))
