@@ -34,7 +34,18 @@ class Predicted:
     def by(cls, predictor: Predictor, task: Task, features: Features, index: Index) -> Self:
         if not len(index):
             return cls(np.zeros(0))
-        outputs = predictor.outputs(features, index)
+        return cls.of(predictor.outputs(features, index), predictor, task, features, index)
+
+    @classmethod
+    def of(
+        cls,
+        outputs: torch.Tensor,
+        predictor: Predictor,
+        task: Task,
+        features: Features,
+        index: Index,
+    ) -> Self:
+        """The same, where the rows' outputs are at hand."""
         if not task.labels.classes:
             return cls(task.given(predictor.tensors()).decode(outputs))
         novelty = predictor.novelty(features, index, outputs)

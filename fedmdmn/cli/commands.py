@@ -1,6 +1,8 @@
 """The `fedmdmn` command."""
 
+import atexit
 import csv
+import gc
 import signal
 import sys
 import warnings
@@ -407,6 +409,7 @@ def init(name: Annotated[str, typer.Argument(help="A bundled scenario, such as d
 def main() -> None:
     """Exit 2 on a mistake of the user's, and 1 on a failed run."""
     keep_freed_memory()
+    atexit.register(gc.freeze)  # or Python would walk all of PyTorch's objects on its way out
     if isinstance(sys.stdout, TextIOWrapper) and not sys.stdout.isatty():
         # Windows would write to a file or a pipe in its code page, which lacks most letters.
         sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)

@@ -49,16 +49,8 @@ def _unblanked(site: Site, answers: Answers) -> Features:
     return answers.unblanked() if answers.unblanked else site.features
 
 
-def _at_target(site: Site, predictor: Predictor, answers: Answers) -> torch.Tensor:
-    everything = np.arange(len(answers.rows))
-    return _finite(predictor.outputs(_unblanked(site, answers), everything), "outputs are")
-
-
-def _write(
-    file: Path, site: str, given: Checked, predictor: Predictor, task: Task, features: Features
-) -> None:
-    predicted = Predicted.by(predictor, task, features, given.good)
-    write_csv(file, given.lines(site, predicted, task))
+def _at_target(features: Features, predictor: Predictor) -> torch.Tensor:
+    return _finite(predictor.outputs(features, np.arange(len(features))), "outputs are")
 
 
 def _checked(site: str, reader: Reader[Any], rows: Rows, plan: Plan) -> Checked:
@@ -136,7 +128,8 @@ def at_home(node: Node, inbox: Inbox, plan: str) -> Reply:
         features = features_of(reader, agreed, node.name, rows, network)
         predictor = PREDICTORS[inbox.predictor](network, inbox)
         given = _checked(node.name, reader, rows, agreed)
-        _write(file, node.name, given, predictor, task, features)
+        predicted = Predicted.by(predictor, task, features, given.good)
+        write_csv(file, given.lines(node.name, predicted, task))
     node.keep(agreed, Model(inbox.predictor, inbox), file)
     return Reply()
 
@@ -152,7 +145,7 @@ def jackknife(fit: SiteFit, inbox: Inbox) -> Jackknife:
     site, answers, task = fit.site, fit.answers, fit.plan.task
     if site.name not in fit.plan.targets or not len(answers.scored):
         return Jackknife()
-    predicted = task.decode(_at_target(site, fit.predictor(inbox), answers))
+    predicted = task.decode(_at_target(_unblanked(site, answers), fit.predictor(inbox)))
     return changes(task, answers, predicted[answers.scored])
 
 
@@ -164,12 +157,13 @@ def _entry(site: Site, predictor: Predictor, answers: Answers, file: Path | None
         scored = np.append(scored, answers.unknown)
     entry: Json = {"n": len(rows), "scored": len(scored)}
     if site.name in site.plan.targets:
-        outputs = _at_target(site, predictor, answers)
+        outputs = _at_target(features := _unblanked(site, answers), predictor)
         entry |= _label_free(task, outputs, rows.patients)
         entry["scored_rows_were_adapted_to"] = answers.seen_in_training
         predicted = task.decode(outputs)
         if file:
-            _write(file, site.name, Checked(rows), predictor, task, _unblanked(site, answers))
+            written = Predicted.of(outputs, predictor, task, features, np.arange(len(rows)))
+            write_csv(file, Checked(rows).lines(site.name, written, task))
         predicted = predicted[scored]
     elif len(scored):
         predicted = task.decode(outputs_of(site, predictor, scored))

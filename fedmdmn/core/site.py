@@ -99,8 +99,9 @@ class Site:
         return np.unique(self.unit[index], return_inverse=True)[1]
 
     def take(self, index: Index) -> Tensor:
-        """Rows as they are. Copied, since rounding can depend on how memory is aligned."""
-        return self.features.take(index).to(self.network.device, copy=True)
+        """Rows as they are, and aligned as a new tensor is, since rounding can depend on that."""
+        x = self.features.take(index)
+        return x.to(self.network.device, copy=x.data_ptr() % 64 != 0)
 
     def augment(self, x: Tensor) -> Tensor:
         return augment(x) if self.plan.scenario.train.augment else x

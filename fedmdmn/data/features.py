@@ -54,7 +54,7 @@ class Pixels:
         return len(self.array)
 
     def take(self, index: Index) -> Tensor:
-        return tensor(self.array[index]).permute(0, 3, 1, 2) / 255
+        return tensor(self.array[index]).float().div_(255).permute(0, 3, 1, 2)
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,7 @@ class Belief:
 
 def misfits(task: Task, outputs: Tensor, y: Tensor) -> list[float]:
     """A source's part in calibration: its validation misfit at each of `SPREADS`."""
-    return [float(task.misfit(outputs.double(), y, spread)) for spread in SPREADS]
+    return task.misfits(outputs.double(), y, SPREADS)
 
 
 def spread_from(summed: Floats, doubt: float) -> float:

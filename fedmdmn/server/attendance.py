@@ -12,7 +12,7 @@ from fedmdmn.methods import UNADAPTED, method_class
 from fedmdmn.privacy.warnings import worded
 from fedmdmn.protocol.replies import Description
 from fedmdmn.scenario import Scenario
-from fedmdmn.server.enrol import Enrolment, Refuse, enrol
+from fedmdmn.server.enrol import Agreements, Enrolment, Refuse, enrol
 
 _TOLERATED = 1.25
 """Risks that are off by less than this factor usually count as calibrated."""
@@ -24,6 +24,7 @@ def enrol_those_present(
     described: Mapping[str, Description],
     lopsided: tuple[str, ...] = (),
     left_out: Collection[str] = (),
+    agreements: Agreements | None = None,
 ) -> Enrolment:
     """`enrol`, without the sites that sit out. With no target left, nothing can adapt."""
     present = {
@@ -50,7 +51,7 @@ def enrol_those_present(
             scenario.model_copy(update={"method": UNADAPTED}),
             method_class(UNADAPTED),
         )
-    found = enrol(refuse, method, scenario, present, lopsided, left_out)
+    found = enrol(refuse, method, scenario, present, lopsided, left_out, agreements or Agreements())
     gated = any(own.least > 1 for own in present.values())
     plan = found.plan.model_copy(update={"gated": gated})
     stops = Accepted(scenario.accept).sort(_selection(found, described))[0]

@@ -1,5 +1,6 @@
 """Before training: settle a fit's plan from the sites' descriptions of themselves."""
 
+from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -13,7 +14,7 @@ from fedmdmn.core.plan import Plan
 from fedmdmn.core.traits import Traits
 from fedmdmn.data import open_reader
 from fedmdmn.data.class_codes import in_one_book
-from fedmdmn.data.reader import MAX_FEATURES, Reader
+from fedmdmn.data.reader import MAX_FEATURES, Inputs, Reader, Summary
 from fedmdmn.errors import Notice, RunError, UserError
 from fedmdmn.names import fold
 from fedmdmn.protocol.replies import Description
@@ -86,13 +87,32 @@ def _refuse_malformed(
             raise refuse(site, "the sums of its inputs are malformed.") from error
 
 
+class Agreements:
+    """The inputs that were last agreed on. Fits that differ only in their method share them."""
+
+    def __init__(self) -> None:
+        self._last: deque[tuple[object, tuple[Inputs, list[Notice]]]] = deque(maxlen=4)
+
+    def by(
+        self, reader: Reader[Any], scenario: Scenario, sums: dict[str, Summary], sources: list[str]
+    ) -> tuple[Inputs, list[Notice]]:
+        told = scenario.data, scenario.accept, reader.pretrained, set(reader.left_out)
+        asked = told, sources, list(sums.items())
+        for known, answer in self._last:
+            if known == asked:
+                return answer
+        self._last.append((asked, answer := reader.agree(sums, sources)))
+        return answer
+
+
 def enrol(
     refuse: Refuse,
     method: type[Traits],
     scenario: Scenario,
     described: dict[str, Description],
     lopsided: tuple[str, ...],
-    left_out: Collection[str] = (),
+    left_out: Collection[str],
+    agreements: Agreements,
 ) -> Enrolment:
     """Agree on inputs, labels and defaults. Sites that do not fit together are refused here.
 
@@ -103,8 +123,9 @@ def enrol(
     reader.pretrained, reader.left_out = scenario.model.pretrained, left_out
     reader.accepted = Accepted(scenario.accept)
     counts = {site: described[site].labels or {} for site in sources}
+    sums = {site: own.summary for site, own in described.items()}
     try:
-        inputs, notices = reader.agree({site: d.summary for site, d in described.items()}, sources)
+        inputs, notices = agreements.by(reader, scenario, sums, sources)
     except _MALFORMED:
         _refuse_malformed(refuse, reader, described)
         raise

@@ -13,7 +13,7 @@ from fedmdmn.protocol.replies import Description
 from fedmdmn.scenario import Scenario
 from fedmdmn.server.attendance import enrol_those_present
 from fedmdmn.server.channel import Caller, Channel
-from fedmdmn.server.enrol import Enrolment
+from fedmdmn.server.enrol import Agreements, Enrolment
 from fedmdmn.server.fit import Fit, Snapshot
 from fedmdmn.server.usage import Usage
 
@@ -31,6 +31,7 @@ class Federation:
         self.channel, self.scenario = channel, scenario
         self._described: dict[tuple[object, ...], Description] = {}
         self._describing: set[tuple[object, ...]] = set()
+        self._agreements = Agreements()
         self._numbers = count()
         self.usages: list[Usage] = []
         """Of every fit that has been begun."""
@@ -62,7 +63,9 @@ class Federation:
         }
         scenario, resampled = base.model_copy(update=roles | keys), targets * lopsided
         described = self._describe(scenario, sites, resampled)
-        return enrol_those_present(Caller().refuse, scenario, described, resampled, left_out)
+        return enrol_those_present(
+            Caller().refuse, scenario, described, resampled, left_out, self._agreements
+        )
 
     def _describe(
         self, scenario: Scenario, sites: list[str], lopsided: tuple[str, ...]

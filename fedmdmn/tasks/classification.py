@@ -88,6 +88,13 @@ class Classification(ClassScores):
 
         return cross_entropy(outputs / spread, y, reduction="sum")
 
+    def misfits(self, outputs: Tensor, y: Tensor, spreads: list[float]) -> list[float]:
+        """Many at once, with rows last, where a softmax is quickest."""
+        leads = (outputs - outputs.gather(1, y[:, None])).T.contiguous()
+        lots = leads.new_tensor(spreads).split(max(1, 2**18 // max(1, leads.numel())))
+        found = ((leads / some[:, None, None]).logsumexp(dim=1).sum(dim=1) for some in lots)
+        return [misfit for lot in found for misfit in lot.tolist()]
+
     def imagine(self, outputs: Tensor, spread: float, rng: np.random.Generator) -> NDArray[Any]:
         return np.asarray((outputs.numpy() / spread + rng.gumbel(size=outputs.shape)).argmax(1))
 

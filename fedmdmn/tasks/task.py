@@ -222,6 +222,9 @@ class Task(ABC):
         That is a temperature or a standard deviation, and 1 in the task's `loss`.
         """
 
+    def misfits(self, outputs: Tensor, y: Tensor, spreads: list[float]) -> list[float]:
+        return [float(self.misfit(outputs, y, spread)) for spread in spreads]
+
     @abstractmethod
     def imagine(self, outputs: Tensor, spread: float, rng: np.random.Generator) -> NDArray[Any]:
         """Draw labels from that likelihood."""

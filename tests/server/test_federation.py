@@ -1,13 +1,18 @@
 from collections import Counter
+from itertools import count
+from unittest.mock import Mock
 
 import pytest
 from federations import run, scenario, write_sites
 from safetensors.torch import load_file
 
 from fedmdmn.data.arrays.reader import ArraysReader
+from fedmdmn.data.reader import Summary
 from fedmdmn.engines.local import LocalTransport
 from fedmdmn.engines.simulation import simulate
 from fedmdmn.runs.resolve import resolve
+from fedmdmn.scenario import Scenario
+from fedmdmn.server.enrol import Agreements
 from fedmdmn.server.federation import Federation
 
 FITS = [("mdmn-plus", "a", "bct", 0), ("fada", "t", "abc", 1), ("mdmn", "b", "at", 2)]
@@ -64,3 +69,17 @@ def test_linear_with_its_survey_and_forecast_takes_few_exchanges(tmp_path, monke
     result = run(keys | {"engine": {"checkpoint_seconds": 1e6}}, tmp_path / "run")
     assert len(result["rehearsals"]) == sources
     assert result["exchanges"] == len(trips) <= 50
+
+
+def test_inputs_are_agreed_on_once_for_fits_that_differ_only_in_their_method():
+    reader, agreements = Mock(pretrained=None, left_out=()), Agreements()
+    base, sums = Scenario(data={}), {"a": Summary({"n": 1}), "b": Summary({"n": 2})}
+    asked = [
+        (base, sums, ["a"]),
+        (Scenario(data={}, method="linear"), dict(sums), ["a"]),
+        (base, sums, ["b"]),
+        (base, sums | {"b": Summary({"n": 3})}, ["a"]),
+        (Scenario(data={"scaling": "site"}), sums, ["a"]),
+    ]
+    reader.agree.side_effect = count()
+    assert [agreements.by(reader, *each) for each in asked] == [0, 0, 1, 2, 3]

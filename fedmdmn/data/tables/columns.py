@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from fedmdmn.data.tables.words import TRUTHS, words
 from fedmdmn.names import fold
@@ -27,7 +27,7 @@ class Style(BaseModel, frozen=True):
     """Whether a point separates thousands."""
     day_first: bool | None = None
     unit: str | None = None
-    codes: dict[str, float] = {}
+    codes: dict[str, float] = Field(default_factory=dict)
     """The code behind each folded value label."""
     labelled: bool = False
     """Whether there are value labels, even if `codes` lacks them since too few patients do."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from scipy import sparse
 
 from fedmdmn.data.features import Dense, Sparse
@@ -29,24 +29,24 @@ class ColumnPlan(BaseModel):
 
     name: str
     kind: Kind
-    categories: list[str] = []
+    categories: list[str] = Field(default_factory=list)
     shared: tuple[float, float] = (0, 1)
     """The mean and the scale."""
-    sites: dict[str, tuple[float, float]] = {}
+    sites: dict[str, tuple[float, float]] = Field(default_factory=dict)
     """The same for each site, with `scaling: site`."""
     clip: float = 1_000
     """In units of the scale. The default only keeps a wild new value within float32."""
-    missing: list[float] = []
+    missing: list[float] = Field(default_factory=list)
     """Numbers that stand for no value."""
     knee: float | None = None
     """For a long tail: what is scaled is then `arcsinh(value / knee)`."""
     knots: tuple[float, ...] = ()
     """Of a spline, in units of the scale."""
     usual: Usual | None = None
-    style: Style = Style()
-    styles: dict[str, Style] = {}
+    style: Style = Field(default_factory=Style)
+    styles: dict[str, Style] = Field(default_factory=dict)
     """For each site whose marks or order of dates are not everyone's."""
-    spellings: dict[str, str] = {}
+    spellings: dict[str, str] = Field(default_factory=dict)
     """The category of each other word that a site has for it."""
 
     @property

@@ -4,7 +4,7 @@ from math import ceil
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, NonNegativeInt, PositiveInt
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
 
 from fedmdmn.data.label_sample import LabelSample
 from fedmdmn.data.long_tails import Logs, gain_from_logs, logs_of
@@ -33,17 +33,17 @@ class ColumnSums(BaseModel):
     """Where the first value is."""
     few: bool = False
     """Whether it has few distinct values."""
-    categories: dict[str, PositiveInt] = {}
-    levels: dict[int, PositiveInt] = {}
+    categories: dict[str, PositiveInt] = Field(default_factory=dict)
+    levels: dict[int, PositiveInt] = Field(default_factory=dict)
     """The same for a few whole numbers, which may be codes."""
     blank: bool = False
     """Whether all its words are those that mean missing among numbers."""
     moments: Json | None = None
     """Without the wild values. One set is sent, since two would differ by those values."""
     wild: bool = False
-    codes: list[float] = []
+    codes: list[float] = Field(default_factory=list)
     """Values that are clearly codes for no value. No other sum has them."""
-    doubtful: list[float] = []
+    doubtful: list[float] = Field(default_factory=list)
     """Values that may be such codes."""
     logs: Logs | None = None
     gain_from_logs: int = 0
@@ -52,8 +52,8 @@ class ColumnSums(BaseModel):
     natural: bool = False
     """Whether too few of its values to tell of are negative, or no whole numbers."""
     written: str | None = None
-    style: Style = Style()
-    label: list[Evidence] = []
+    style: Style = Field(default_factory=Style)
+    label: list[Evidence] = Field(default_factory=list)
     """At a source, one for each column of the labels."""
 
 
