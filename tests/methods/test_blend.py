@@ -10,6 +10,7 @@ from speakers import lopsided, speakers
 import fedmdmn
 from fedmdmn.models import store
 from fedmdmn.models.blend.classes import Classes
+from fedmdmn.models.blend.credit import believed
 from fedmdmn.training.class_sums import ClassSums
 
 pytestmark = pytest.mark.usefixtures("brief_survey")
@@ -43,9 +44,12 @@ def test_the_sums_give_the_pooled_rows_discriminant(tmp_path):
 def test_own_means_find_a_targets_classes_whatever_their_shares(tmp_path, made):
     data = speakers(seed=5)
     data["t"] = made(data["t"])
-    own, _ = heads(data, tmp_path / "own")
-    plain, _ = heads(data, tmp_path / "plain", {"own_means": False})
+    (own, model), (plain, _) = (
+        heads(data, tmp_path / str(means), {"network": True, "own_means": means}, rounds=15)
+        for means in (None, False)
+    )
     assert own["accuracy"] > 0.95 and own["accuracy"] > plain["accuracy"] + 0.05
+    assert own_weight(model) > 0.5
 
 
 def test_classes_that_overlap_get_no_own_means(tmp_path):
@@ -125,6 +129,34 @@ def test_own_means_do_not_cut_up_a_target_of_one_class(tmp_path):
         for means in (True, False)
     )
     assert own["accuracy"] >= plain["accuracy"] > 0.65
+
+
+def own_weight(model):
+    return float(model.own["t"]["own.share"] * model.own["t"]["own.kept"])
+
+
+def test_own_means_give_way_at_a_target_that_is_like_the_sources(tmp_path):
+    x, y = load_digits(return_X_y=True)
+    data = {site: (x[i::3], y[i::3]) for i, site in enumerate("abt")}
+    assert own_weight(heads(data, tmp_path)[1]) < 0.3
+
+
+def test_classes_that_only_chance_names_are_not_given_as_sure(tmp_path):
+    rng, y = np.random.default_rng(0), np.arange(200) % 2
+
+    def site(column):
+        return rng.normal(size=(200, 6)) + np.outer(6 * y - 3, np.eye(6)[column]), y
+
+    _, model = heads({"a": site(0), "b": site(0), "t": site(1)}, tmp_path)
+    assert own_weight(model) < 0.5
+
+
+def test_to_even_out_a_site_that_looks_like_one_class_earns_no_credit():
+    classes = Classes(None, torch.full((4,), 0.25), None, None, None)
+    start = torch.eye(4)[[0] * 9 + [1]]
+    cut, merged = torch.eye(4)[[0] * 6 + [2] * 3 + [1]], torch.eye(4)[[0] * 10]
+    assert believed(classes, cut, cut, start) < 0.2
+    assert believed(classes, merged, merged, start) == pytest.approx(0.9)
 
 
 def test_masks_change_nothing_that_matters(tmp_path):

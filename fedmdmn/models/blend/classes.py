@@ -10,6 +10,7 @@ from typing import Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 AXES = 128
 """Beside those of the classes. Shrinkage flattens the later axes of wide rows in any case."""
@@ -17,6 +18,11 @@ AXES = 128
 
 def axis_count(width: int, classes: int) -> int:
     return min(width, AXES + min(classes, AXES))
+
+
+def guessed(belief: Tensor) -> Tensor:
+    """Each row's likeliest class, as ones and zeros."""
+    return one_hot(belief.argmax(dim=-1), belief.shape[-1]).float()
 
 
 @dataclass(frozen=True)
@@ -62,12 +68,13 @@ class Classes:
     def spread(self) -> Spread:
         return Spread(self.axes, self.variances)
 
-    def skew(self, shares: Tensor) -> Tensor:
-        """How lopsided a site with these class shares is: from 0, as the sources are, to 1."""
+    def skew(self, belief: Tensor) -> Tensor:
+        """How lopsided the classes guessed at a site are: from 0, as the sources are, to 1."""
+        shares = guessed(belief).mean(dim=0)
         return ((shares - self.shares).abs().sum().square() / 2).clamp(max=1)
 
-    def explained(self, mean: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
-        """The part of a site's shift that its class shares explain, and the mean row they give.
+    def expected(self, mean: Tensor, shares: Tensor) -> Tensor:
+        """The mean row that a site's class shares give, so far as they explain its shift.
 
         `mean` is of its rows in the first view. Shares that explain little are a model's mistake.
         """
@@ -75,7 +82,7 @@ class Classes:
         shifts = torch.stack([mean - usual, mean - shares @ means]).expand(len(self.means), 2, -1)
         whole, left = self.spread.whitened(shifts)[0].square().sum(dim=1)
         part, (centre, scale) = (1 - left / whole.clamp(min=1e-9)).relu(), self.scaling
-        return part, centre + part * (shares @ means - usual) * scale
+        return centre + part * (shares @ means - usual) * scale
 
     def tensors(self) -> dict[str, Tensor]:
         return {f"classes.{field.name}": getattr(self, field.name) for field in fields(self)}

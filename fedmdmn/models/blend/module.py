@@ -14,8 +14,10 @@ from fedmdmn.models.blend.classes import Classes, Spread
 from fedmdmn.models.blend.views import VIEWS, seen
 from fedmdmn.models.network import Network
 
-OWN_SHARE = 2 / 3
-"""Of the result. Where the own heads agree they carry it, and where they split the start does."""
+OWN_SHARE = 0.9
+"""Of the result, at most. A site's own heads get as much of it as they earn (`credit.py`)."""
+WITNESS = 0.5
+"""The say of the start, and of an own head. Both have seen the same row, so each is half of one."""
 FLOOR = 1e-6
 """The least probability, so that no member can rule a class out alone."""
 
@@ -129,7 +131,7 @@ class Blend(nn.Module):
 
 def refined(start: Tensor, own: Tensor, shares: Tensor) -> Tensor:
     """The mean probabilities of the own heads, from their scores and the start's evidence."""
-    return (own + (start / shares).log()).softmax(dim=2).mean(dim=0)
+    return (own + WITNESS * (start / shares).log()).softmax(dim=2).mean(dim=0)
 
 
 def start_of(network: Tensor, plain: Tensor, weights: Tensor) -> Tensor:

@@ -1,8 +1,8 @@
 """A site's own class means, from its rows and few labels or none: expectation maximisation.
 
 The classes are normal, with one covariance. Each search starts from a model's probabilities, and
-moves the means and the class shares. Searches count by how well they fit the site's clusters and
-that model, and their average settles the heads. No search sees a label but those handed to it.
+moves the means and the class shares. Searches count by how well they fit the site's clusters,
+and their average settles the heads. No search sees a label but those handed to it.
 """
 
 from dataclasses import dataclass
@@ -12,23 +12,24 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from fedmdmn.models.blend.classes import AXES, Classes, leading_axes
+from fedmdmn.models.blend.classes import AXES, Classes, guessed, leading_axes
+from fedmdmn.models.blend.module import WITNESS
 
 STEPS = 10
 PSEUDO_ROWS = 3.0
 """Hold each mean near the sources', so that a class which the site lacks stays where it was."""
 BALL_ROWS = 10
 """For each dimension, the rows that a site needs before its covariance counts as much as a ball."""
-CLOSE = 0.04
-"""A search that scores this much less counts 1/e as much: about the error of a kappa."""
+CLOSE = 0.06
+"""A search that scores this much less counts 1/e as much: the error of a gap between two kappas."""
 
 
 @dataclass(frozen=True)
 class Search:
     """A way to search. Each goes wrong at other sites than the rest do."""
 
-    trust: float = 0.5
-    """The start's say in each step. It has seen the same row, so it is half a witness."""
+    trust: float = WITNESS
+    """The start's say in each step."""
     loose: bool = True
     """At first, keep the sources' covariance, which lets a boundary swing round to a gap."""
     held: bool = False
@@ -68,7 +69,7 @@ class Mixture:
         x, means = classes.spread.whitened(views), classes.spread.whitened(classes.means)
         widest = leading_axes(x - x.mean(dim=1, keepdim=True), min(2 * count + 4, AXES))
         between = leading_axes(means[:, 1:] - means[:, :1], AXES)
-        self.whole = x, means
+        self.whole, self.between = (x, means), between.shape[2]
         self.basis = torch.linalg.qr(torch.cat([between, widest], dim=2)).Q
         self.centre = (x @ self.basis).mean(dim=1, keepdim=True)
         self.x, self.means = x @ self.basis - self.centre, means @ self.basis
@@ -113,7 +114,7 @@ class Mixture:
         usual = self.means - self.classes.shares[None] @ self.means
         means = (belief.T @ self.x + usual) / sizes[:, None]
         apart = torch.cdist(self.x, means) * sizes / (sizes - belief)
-        return (-USUAL.trust * apart.square() / (1 + 1 / (sizes - belief)) / 2).softmax(-1).mean(0)
+        return (-WITNESS * apart.square() / (1 + 1 / (sizes - belief)) / 2).softmax(-1).mean(0)
 
     @cached_property
     def _near(self) -> Tensor:
@@ -126,19 +127,30 @@ class Mixture:
 
     def agreement(self, beliefs: Tensor) -> tuple[Tensor, Tensor]:
         """For each labelling (..., rows, classes), how often neighbours agree, and kappa."""
-        labels = one_hot(beliefs.argmax(dim=-1), beliefs.shape[-1]).float()
+        labels = guessed(beliefs)
         neighbours = self._near @ labels
         agreed = (labels * neighbours).sum(dim=(-2, -1))
         chance = (labels.mean(dim=-2) * neighbours.sum(dim=-2)).sum(dim=-1)
         return agreed, (agreed - chance) / (1 - chance).clamp(min=1e-6)
 
+    def shift(self, belief: Tensor) -> Tensor:
+        """The usual squared distance of a class's mean from the sources', less what chance gives.
+
+        Only the directions between the sources' means count, since the rest were picked as wide.
+        """
+        x, means = self.x[..., : self.between], (self.means - self.centre)[..., : self.between]
+        sizes = belief.sum(dim=0)
+        apart = (belief.T @ x - sizes[:, None] * means).square().sum(dim=2) / sizes.clamp(min=1e-3)
+        chance = sizes.round().count_nonzero() * self.between
+        return ((apart.sum(dim=1) - chance) / len(belief)).relu().mean()
+
     def heads(self, belief: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
-        """Weights (views, classes, width) and biases: log-likelihoods, plus log class shares.
+        """Weights (views, classes, width) and biases: half log-likelihoods, plus log class shares.
 
         The `hidden` classes keep the sources' means, since their own would be of too few patients.
         """
         means, whitening = self._fitted(belief, hidden)
-        sizes, weight = belief.sum(dim=0), means @ whitening @ whitening.mT
+        sizes, weight = belief.sum(dim=0), WITNESS * means @ whitening @ whitening.mT
         bias = -(weight * (means / 2 + self.centre)).sum(dim=2)
         shares = (sizes + 1) / (sizes + 1).sum()
         return self.classes.spread.whitened(weight @ self.basis.mT), bias + shares.log()
@@ -158,12 +170,10 @@ def consensus(mixture: Mixture, start: Tensor, network: Tensor, known: Known) ->
     if len(known.y):
         searches += [(mixture.from_labels(known), how) for how in (USUAL, CAUTIOUS)]
     found = torch.cat([mixture.search(*each, known) for each in searches])
-    faithful = (found * start).sum(dim=-1).mean(dim=-1)
     # Kappa stops a search from merging classes. But at a site of nearly one class it would reward
     # cutting that class up, so plain agreement takes over as the start finds the site lopsided.
-    skew = mixture.classes.skew(start.mean(dim=0))
     agreed, kappa = mixture.agreement(found)
-    scores = (kappa.lerp(agreed, skew) + USUAL.trust * faithful) / CLOSE
+    scores = kappa.lerp(agreed, mixture.classes.skew(start)) / CLOSE
     scores += found[:, known.index, known.y].clamp(min=CLOSE).log().sum(dim=-1)
     return known.imposed(torch.tensordot(scores.softmax(dim=0), found, 1))
 

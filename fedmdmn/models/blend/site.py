@@ -9,6 +9,7 @@ from torch import Tensor
 from fedmdmn.data.arrays.reader import FEWEST_TO_SCALE
 from fedmdmn.data.features import Features, Index
 from fedmdmn.models.blend.classes import Classes
+from fedmdmn.models.blend.credit import believed, needed
 from fedmdmn.models.blend.module import Blend, refined, start_of
 from fedmdmn.models.blend.own_means import NONE_KNOWN, Known, Mixture, consensus
 from fedmdmn.models.blend.views import seen, site_scaling
@@ -53,9 +54,8 @@ def own_tensors(
 
     scaling, weights = classes.scaling, offered(tensors)
     views, start = started(scaling, tensors["start.weights"])
-    shares = start.mean(dim=0)
-    part, expected = classes.explained(views[0].mean(dim=0), shares)
     if len(index) >= FEWEST_TO_SCALE:
+        expected = classes.expected(views[0].mean(dim=0), start.mean(dim=0))
         scaling = site_scaling(rows, classes.scaling, expected)
     views, start = started(scaling, weights["start.weights"])
     mixture = Mixture(views, classes)
@@ -67,11 +67,8 @@ def own_tensors(
     hidden = torch.from_numpy(holders < patients.least)
     weight, bias = mixture.heads(belief, hidden)
     own = refined(start, views @ weight.mT + bias[:, None], classes.shares)
-    # Own means that cut through more clusters than the start did have found no classes. Nor can
-    # they help a site of nearly one class, if that alone is why it differs from the sources.
-    after, before = mixture.agreement(torch.stack([own, start]))[0]
-    kept = torch.tensor(
-        float(len(known.y) > 0 or (after >= before and part * classes.skew(shares) < 0.5))
-    )
+    kept = needed(mixture, belief, own, start)
+    if not len(known.y):  # labels would have named the classes
+        kept = kept * believed(classes, belief, own, start)
     found = scaling, weight, bias, *mixture.centres(belief, hidden), kept
     return dict(zip(FITTED, found, strict=True)) | weights
