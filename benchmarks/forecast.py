@@ -51,17 +51,22 @@ def each_in_turn(name, resolved, channel):
             save(f"forecast-{name}", target, left_out(federation, target))
 
 
-def summary(name):
-    sites = list(load(f"forecast-{name}").values())
-    print(f"\n{name}: {len(sites)} sites, each left out. All figures are in points.")
-    for score in SCORES:
-        found = pd.DataFrame(own["forecast"][score] | {"true": own["true"][score]} for own in sites)
-        print(
-            f"{score}: {100 * found.true.mean():.1f} (sd {100 * found.true.std():.1f}). Error "
-            f"{100 * (found.estimate - found.true).abs().mean():.2f}, "
-            f"{found.true.between(found.low, found.high).sum()} of {len(found)} inside, width "
-            f"{100 * (found.high - found.low).mean():.1f}"
-        )
+def summary(name, score):
+    """The score's spread between the sites, and the forecast's mean error and range, in points."""
+    sites = load(f"forecast-{name}").values()
+    found = pd.DataFrame(own["forecast"][score] | {"true": own["true"][score]} for own in sites)
+    return [
+        f"{name}: {score}",
+        f"{100 * found.true.mean():.1f} ± {100 * found.true.std():.1f}",
+        f"{100 * (found.estimate - found.true).abs().mean():.2f}",
+        f"{found.true.between(found.low, found.high).sum()} of {len(found)}",
+        f"{100 * (found.high - found.low).mean():.1f}",
+    ]
+
+
+def table(names=("stroke", "gusto"), scores=("auc", "prevalence")):
+    header = ["Score", "True, by site", "Mean error", "Inside the 90% range", "Its width"]
+    return header, [summary(name, score) for name in names for score in scores]
 
 
 if __name__ == "__main__":
@@ -69,4 +74,5 @@ if __name__ == "__main__":
         resolved = resolve({"data": data_of(name), "method": "linear"})
         work = partial(each_in_turn, name, resolved)
         simulate("local", resolved.scenario, resolved.sites, None, work)
-        summary(name)
+        header, rows = table([name], SCORES)
+        print(pd.DataFrame(rows, columns=header).to_string(index=False))
