@@ -558,3 +558,10 @@ clients.deployed:
   tests: [test_deployment.py]
   mutations:
     - or _parts_a_patient(shown.patients, rows.patients) => or False
+training.server_optimiser:
+  tests: [test_server_optimiser.py]
+  mutations:
+    - if not server.round => if True
+    - len(part.network.flat.parameters) => len(part.network.flat.values)
+    - second.sqrt() + TAU => second + TAU
+    - before + step => after[:size]

@@ -1,5 +1,6 @@
 """Make a trial in this process: as an ordinary run, or as a bare fit on one shared federation."""
 
+import logging
 from pathlib import Path
 
 from fedmdmn.clients.row_cache import RowCache
@@ -29,15 +30,25 @@ class Fitter:
         transport = LocalTransport([{"site": site} for site in base.sites], self.cache)
         channel = Channel(transport, base.scenario.engine.timeout)
         self.federation = Federation(channel, base.scenario)
+        self._said: set[str] = set()
+
+    def _is_new(self, record: logging.LogRecord) -> bool:
+        """Each ordinary run has sites of its own, which would repeat their warnings."""
+        new = record.getMessage() not in self._said
+        self._said.add(record.getMessage())
+        return new
 
     def attempt(self, out: Path, trial: Trial) -> Fault | None:
         """Make or finish a trial. A fault is returned, so that the others go on."""
+        (of_sites := logging.getLogger("fedmdmn.site")).addFilter(self._is_new)
         try:
             self.make(out, trial)
         except (UserError, RunError) as error:
             return type(error)(str(error))  # without the traceback, which holds the run's data
         except Exception as error:
             return RunError(f"{type(error).__name__}: {error}")
+        finally:
+            of_sites.removeFilter(self._is_new)
         return None
 
     def make(self, out: Path, trial: Trial) -> None:

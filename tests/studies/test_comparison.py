@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+from federations import change
 from typer.testing import CliRunner
 
 import fedmdmn
@@ -191,6 +192,15 @@ def test_linear_is_a_reference_where_the_others_lack_some_sources(federation, co
     scenario = federation(TWO, participation={"dropout": 0.5})
     linear = compare(scenario, methods=["linear"])["methods"]["linear"]
     assert "ignores participation" in linear["reference"] and linear["rank"] is None
+
+
+def test_a_sites_warning_is_said_once_however_many_runs_there_are(
+    federation, compare, tmp_path, caplog
+):
+    scenario = federation(TWO)
+    change(tmp_path / "sites/b.npz", y=lambda y: np.r_[7, y[1:]])
+    compare(scenario, seeds=2, baseline="linear", methods=["linear"])
+    assert sum(line.startswith('At "b"') for line in caplog.messages) == 1
 
 
 def test_a_methods_own_option_multiplies_only_its_runs(federation, compare, made):

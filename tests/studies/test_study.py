@@ -16,6 +16,7 @@ from fedmdmn.studies.fits import Fitter
 SITES = {"t": 0, "bad": 0.2, "near": 0.5, "far": 4}
 NOISE = {"site": "bad", "kind": "label-noise"}
 HARM = [{"site": "bad", "kind": "swap-classes"}]
+BRIEF = pytest.mark.usefixtures("brief_survey")
 
 
 @pytest.fixture
@@ -144,6 +145,7 @@ def scores(found, target="t"):
     return found["targets"][target]["score"]["values"]
 
 
+@BRIEF
 def test_a_fit_on_the_shared_federation_scores_as_a_run_of_its_own(federation, study, tmp_path):
     scenario = federation(SITES, harm=HARM, train={"local_steps": 2})
     target = study(scenario, seeds=2)["targets"]["t"]
@@ -159,6 +161,7 @@ def test_a_fit_on_the_shared_federation_scores_as_a_run_of_its_own(federation, s
     assert far["brier_effect"]["values"][1] == without["brier"] - whole["brier"]
 
 
+@BRIEF
 def test_a_planted_source_harms_beyond_chance_and_its_like_does_not(federation, study):
     scenario = federation({"t": 0, "bad": 0, "a": 0, "b": 0}, harm=HARM, rounds=8)
     found = study(scenario, seeds=4)
@@ -188,6 +191,7 @@ def test_every_target_in_turn_shares_fits_and_gives_the_matrices(federation, stu
         assert own["effect"]["values"] == alone["sources"][site]["effect"]["values"]
 
 
+@BRIEF
 def test_dose_curves_are_drawn_for_each_method_as_the_fault_grows_and_spreads(federation, study):
     scenario = federation(SITES, harm=HARM, rounds=5)
     found = study(scenario, seeds=1, dose=True, score="brier")
@@ -202,6 +206,7 @@ def test_dose_curves_are_drawn_for_each_method_as_the_fault_grows_and_spreads(fe
     assert r"sources & fedavg & linear \\" in Path(found["folder"], "study.tex").read_text()
 
 
+@BRIEF
 def test_label_shift_multiplies_the_targets_odds_and_scores_each_method_on_the_same_rows(
     federation, study, tmp_path
 ):
@@ -226,6 +231,7 @@ def test_label_shift_multiplies_the_targets_odds_and_scores_each_method_on_the_s
         assert float(list(csv.DictReader(file))[-1]["score"]) == linear[4]["score"]["mean"]
 
 
+@BRIEF
 def test_an_interrupted_study_carries_on_and_mends_a_damaged_fit(
     federation, study, made, monkeypatch, tmp_path
 ):
@@ -248,6 +254,7 @@ def test_an_interrupted_study_carries_on_and_mends_a_damaged_fit(
     assert scores(study(scenario, seeds=2)) != scores(whole)
 
 
+@BRIEF
 def test_a_target_with_no_events_gets_no_auc_and_no_verdict_on_it(federation, study, tmp_path):
     scenario = federation({"t": 0, "a": 0, "b": 1})
     change(tmp_path / "sites/t.npz", y=np.zeros_like)
@@ -258,6 +265,7 @@ def test_a_target_with_no_events_gets_no_auc_and_no_verdict_on_it(federation, st
     assert "At t the score is not defined" in Path(found["folder"], "report.html").read_text()
 
 
+@BRIEF
 def test_a_source_with_no_events_trains_nothing_alone_and_fails_nothing(
     federation, study, made, tmp_path
 ):

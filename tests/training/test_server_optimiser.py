@@ -2,12 +2,15 @@
 
 import pytest
 import torch
+from direct import Direct
 from federations import crash_after, outputs, run, scenario, write_sites
 from safetensors.torch import load_file
 
 from fedmdmn import UserError
+from fedmdmn.core.state import MODEL
 from fedmdmn.scenario import TrainSettings
-from fedmdmn.training.server_optimiser import server_step
+from fedmdmn.training.anchor import ANCHOR, Anchor
+from fedmdmn.training.server_optimiser import optimised, server_step
 
 pytestmark = pytest.mark.usefixtures("brief_survey")
 CHANGES = torch.tensor([[0.1, -0.003], [-0.2, 0.0005], [0.01, 0.004]])
@@ -32,6 +35,28 @@ def test_adam_has_the_papers_values():
     assert [float(step[0]) for step in steps("adam")[:2]] == pytest.approx(
         [0.90909, -0.51418], 1e-4
     )
+
+
+def test_momentum_carries_over_from_round_to_round():
+    train = {"server_optimiser": "momentum", "server_momentum": 0.5}
+    server = Direct({"a": (torch.zeros(2, 2), torch.arange(2))}, Anchor, train=train)
+    server[MODEL].zero_()
+    for server.round in range(3):
+        with optimised(server.part, server, MODEL):
+            server[MODEL] += 1
+    assert (server[MODEL] == 1 + 1.5 + 1.75).all()
+
+
+def test_an_anchor_takes_the_servers_step_too():
+    data, moves = {"a": (torch.randn(8, 2), torch.arange(8) % 2)}, []
+    for train in ({}, {"server_optimiser": "momentum", "server_rate": 2}):
+        server = Direct(data, Anchor, train=train)
+        server[ANCHOR] = server.state["model"].clone()
+        torch.manual_seed(0)
+        server.part.advance(server, torch.ones(1))
+        moves.append(server[ANCHOR] - server.state["model"])
+    assert moves[0].any()
+    torch.testing.assert_close(moves[1], 2 * moves[0])
 
 
 def keys_for(folder, train, **keys):
