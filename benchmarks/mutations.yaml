@@ -417,11 +417,11 @@ forecast.ranges:
     - base[-1] + means => base[-1] - means
     - _trust(known)) * drift => _trust(known)) * 0
     - (trust := _trust(known)) => (trust := 1)
-    - np.diag(between**2 + chance) => np.diag(between**2 + 0 * chance)
-    - np.diag(between**2 + chance) => np.diag(chance)
+    - np.diag(chance) => np.diag(1e-6 + 0 * chance)
+    - covariance[-1, -1] + _BETWEEN**2 => covariance[-1, -1]
     - shared + bias**2 + => shared +
     - chance[-1] += min( => chance[-1] += 0 * min(
-    - covariance[-1, -1] - towards @ solved[:, 1] => covariance[-1, -1]
+    - weights @ towards**2 => 0
     - evidence = prior - ( => evidence = prior - 0 * (
     - self.means + pull * (seen => self.means + (1 - pull) * (seen
     - pull * variance, => variance,

@@ -25,12 +25,12 @@ def copied(name, tmp_path):
     return shutil.copytree(STORED / name, tmp_path / name)
 
 
-def assert_as_released(found, name, tolerance=2e-4):
+def assert_as_released(found, name):
     """To rounding, which differs between processors. Columns may have been added since."""
     released = pd.read_csv(STORED / name).select_dtypes(float)
     assert released.std().min() > 1e-4
     found = found[released.columns].reset_index(drop=True)
-    pd.testing.assert_frame_equal(found, released, atol=tolerance, rtol=1e-4, check_dtype=False)
+    pd.testing.assert_frame_equal(found, released, atol=2e-4, rtol=1e-4, check_dtype=False)
 
 
 @pytest.mark.parametrize("name", FINISHED)
@@ -73,10 +73,13 @@ def test_a_half_finished_run_carries_on_to_the_released_model(tmp_path, name):
         metrics.write_text(metrics.read_text().replace("{", '{"kept": true, ', 1))
     result = fedmdmn.run(scenario(keys), out, data=patients(), resume=True, **GIVEN)
     assert result["method"] == keys.get("method", "mdmn")
-    # A run that had not yet chosen its method is fitted by today's solver.
-    tolerance = 0.01 if unit == "rehearsal" else 2e-4
     found = pd.read_csv(out / "predictions.csv")
-    assert_as_released(found, f"expected/resumed-{name}.csv", tolerance)
+    if unit == "rehearsal":  # it had not yet begun its fit, which so takes every row
+        keys = scenario(keys) | {"method": "linear", "privacy": {"min_count": 1}, "forecast": False}
+        fedmdmn.run(keys, tmp_path / "new", data=patients(), **GIVEN)
+        pd.testing.assert_frame_equal(found, pd.read_csv(tmp_path / "new/predictions.csv"))
+    else:
+        assert_as_released(found, f"expected/resumed-{name}.csv")
     assert not saved or "kept" in (out / "metrics.jsonl").read_text(), "it began again"
 
 

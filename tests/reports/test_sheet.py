@@ -62,4 +62,6 @@ def test_table_one_is_that_of_the_rows(run):
 
 
 def test_the_sample_size_is_that_of_rileys_example():
-    assert rows_needed(24, 0.174, timed=False, explained=0.288) == pytest.approx(662, rel=0.012)
+    assert rows_needed(24, 0.174, timed=False, explained=0.288) == 662
+    assert rows_needed(30, 0.065 * 2.07, timed=True, explained=0.051) == 5143
+    assert rows_needed(1, 0.5, timed=False) == 385 > rows_needed(1, 0.5, timed=True)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from clinics import clinics, keys_for, unlabelled
+from eavesdropping import listen
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 from typer.testing import CliRunner
@@ -116,3 +117,21 @@ def test_a_fault_in_the_data_stops_it(tmp_path):
     table.loc[table.site == "b", "weight"] *= 1000
     with pytest.raises(UserError, match="other-units:weight"):
         fedmdmn.validate(scenario(table, tmp_path), tmp_path / "v", **QUICK)
+
+
+@pytest.mark.parametrize("sites", ["abcd", "abcdef"])
+def test_under_masks_a_site_is_scored_by_a_model_of_the_sites_outside_its_lot(
+    tmp_path, monkeypatch, sites
+):
+    """Four sites are too few for two lots, so each is then left out alone."""
+    table = clinics(sites, rows=80)
+    table.loc[::7, "weight"] = np.nan
+    keys, heard = scenario(table, tmp_path), listen(monkeypatch)
+    found = fedmdmn.validate(keys | {"privacy": {"masks": True}}, tmp_path / "v", **QUICK)
+    totals = [each for each in heard if "hessian" in each.reply]
+    assert not any(each.reply["hessian"].is_floating_point() for each in totals)
+    sources = min((each.call.sites for each in totals if "a" not in each.call.sites), key=len)
+    assert len(sources) == 3 and found["pooled"]["auc"]["sites"] == len(sites)
+    plain = keys | {"targets": ["a"], "exclude": sorted({*sites} - {*sources, "a"})}
+    alone = fedmdmn.run(plain, tmp_path / "a", **QUICK)["targets"]["a"]
+    assert found["sites"]["a"]["brier"] == pytest.approx(alone["brier"], abs=1e-4)
