@@ -18,7 +18,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
-from common import save
+from common import load, save
 from hosts import BRIDGE, PORT, Host, delayed, make_bridge
 
 import fedmdmn
@@ -114,6 +114,17 @@ def faults(folder):
         deployed(name, simulated(name, folder), meddle=lambda hosts: strike(hosts, rng, struck))
         if len(struck) == FAULTS:
             return {"runs": runs, "faults": struck}
+
+
+def table():
+    saved = load("deployment")
+    names = {
+        "stroke": "`stroke`, the default with its forecast",
+        "delayed": "The same, with 50 ms added each way",
+        "heart": "`heart`, `mdmn`",
+    }
+    rows = [[names[p], f"{saved[p]['seconds']:.0f}", str(saved[p]["exchanges"])] for p in names]
+    return ["Run", "Seconds", "Exchanges"], rows
 
 
 if __name__ == "__main__":

@@ -125,7 +125,10 @@ def test_a_site_cannot_be_another(hub):
         Message(RecordDict(), reply_to=bern.receive()),
         Message(RecordDict(), 9, "train"),
     )
-    for message in (answer, order):
+    hub.ask(node)
+    forged = Message(RecordDict(), reply_to=zurich.receive())
+    forged.metadata.__dict__["_src_node_id"] = berns.node_id
+    for message in (answer, order, forged):
         set_id(message, "a" * 64)
         request = PushMessagesRequest(
             node=node,
