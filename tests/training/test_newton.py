@@ -16,6 +16,7 @@ X = np.c_[RANDOM.normal(1, size=(SITES * ROWS, SLOPES)), np.ones(SITES * ROWS)]
 Y = X @ [0.5, -0.5, 0, 1, 3] + SITE @ RANDOM.normal(0, 2, SITES) + RANDOM.normal(0, 2, len(X))
 DESIGN, CENTRE = np.c_[X, SITE], torch.tensor(X[:, :-1].mean(axis=0))
 START = Solution(torch.zeros(1, SLOPES + 1).double(), torch.zeros(SITES, 1).double(), 5.0, 3.0)
+KNOWN = quasi_newton.Rows(CENTRE, variance=4.0, count=len(X))
 FIXED = Free(ridge=False, offsets=False, noise=False)
 
 
@@ -87,7 +88,7 @@ def test_a_step_that_overshoots_is_halved():
 
 
 def test_gradients_alone_give_the_same_estimates():
-    found = quasi_newton.solve(gradients, None, START, CENTRE, variance=4.0, rows=len(X))
+    found = quasi_newton.solve(gradients, START, KNOWN)
     np.testing.assert_allclose(estimates(found), pooled(START)[0], atol=5e-3)
 
 
@@ -96,5 +97,5 @@ def test_gradients_alone_give_the_same_estimates():
 )
 def test_the_ridge_weakens_while_the_validation_misfit_falls(misfits, ridge):
     scores = iter(misfits)
-    found = quasi_newton.solve(gradients, lambda *_: next(scores), START, CENTRE, 4.0, len(X))
+    found = quasi_newton.tuned(gradients, lambda *_: next(scores), START, KNOWN)
     assert found.ridge == pytest.approx(ridge * 4 * len(X))
