@@ -23,7 +23,7 @@ def state_in(folder: Path, whose: str) -> Iterator[None]:
         folder.chmod(0o700)
         (folder / MARK).touch()
         try:
-            held = FileLock(folder / "lock").acquire(blocking=False)
+            held = FileLock(folder / "lock", mode=0o600).acquire(blocking=False)
         except Timeout:
             raise UserError(f"{folder}: another {whose} is using this state. Stop it.") from None
         with held:
