@@ -20,7 +20,7 @@ def server_step(train: TrainSettings, change: Tensor, moments: Tensor) -> Tensor
     which does not correct the moments' bias. Here the second begins at 0, not at tau squared.
     """
     assert train.server_rate is not None and train.server_momentum is not None
-    first, second = moments
+    first, second = moments.unbind()
     if train.server_optimiser == "momentum":
         return first.mul_(train.server_momentum).add_(change).mul(train.server_rate)
     first.lerp_(change, 1 - train.server_momentum)

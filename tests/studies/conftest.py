@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from fedmdmn.studies.fits import Fitter
+from fedmdmn.studies.trials import Templates
 
 
 @pytest.fixture
@@ -21,6 +22,12 @@ def federation(tmp_path):
         return {"data": data, "targets": [next(iter(offsets))], **small, **keys}
 
     return write
+
+
+@pytest.fixture
+def no_linear(monkeypatch):
+    """For tests that do not judge that baseline, which is half of a small comparison's runs."""
+    monkeypatch.setattr(Templates, "linear", lambda templates: [])
 
 
 @pytest.fixture

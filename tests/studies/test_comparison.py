@@ -34,6 +34,7 @@ def result(found, method, target):
     return json.loads(Path(found["folder"], folder, "result.json").read_bytes())
 
 
+@pytest.mark.usefixtures("no_linear")
 def test_a_compared_score_is_that_of_the_same_run_made_alone(federation, compare, tmp_path):
     scenario = federation(TWO, seed=4)
     alone = fedmdmn.run(scenario, tmp_path / "alone", engine="local", report=False)
@@ -58,6 +59,7 @@ def test_a_method_that_loses_to_the_trivial_predictor_is_named(federation, compa
     )
 
 
+@pytest.mark.usefixtures("no_linear")
 def test_a_site_with_no_events_stays_out_of_the_means(federation, compare, tmp_path):
     scenario = federation({"a": 0, "b": 1, "c": 0})
     arrays = dict(np.load(tmp_path / "sites/c.npz"))
@@ -72,6 +74,7 @@ def test_a_site_with_no_events_stays_out_of_the_means(federation, compare, tmp_p
     assert compare(scenario, targets=["a", "c"])["paired_by"] == "seed"
 
 
+@pytest.mark.usefixtures("no_linear")
 def test_only_new_seeds_methods_and_targets_are_run(federation, compare, made):
     scenario = federation(TWO)
     first = compare(scenario)
@@ -88,6 +91,7 @@ def test_only_new_seeds_methods_and_targets_are_run(federation, compare, made):
     ]
 
 
+@pytest.mark.usefixtures("no_linear")
 def test_changed_rows_or_settings_are_run_again_and_a_rewritten_file_is_not(
     federation, compare, made, tmp_path
 ):
@@ -105,6 +109,7 @@ def test_changed_rows_or_settings_are_run_again_and_a_rewritten_file_is_not(
         assert len(made) == count
 
 
+@pytest.mark.usefixtures("no_linear")
 def test_an_interrupted_comparison_carries_on_to_the_same_scores(
     federation, compare, made, monkeypatch
 ):
@@ -124,6 +129,7 @@ def test_an_interrupted_comparison_carries_on_to_the_same_scores(
     assert resumed["methods"]["fedavg"]["targets"] == whole["methods"]["fedavg"]["targets"]
 
 
+@pytest.mark.usefixtures("no_linear")
 def test_leaving_out_skips_unlabelled_sites_and_lifts_the_targets_harm(federation, compare, made):
     harm = [{"site": "b", "kind": "label-noise"}]
     found = compare(federation({"new": 0} | TWO, ["new"], harm=harm), targets="all")
@@ -144,6 +150,7 @@ def test_with_the_oracle_every_method_is_scored_on_the_same_half(federation, com
 
 
 @pytest.mark.parametrize("rule", ["source-validation", "target-confidence", "rehearsal"])
+@pytest.mark.usefixtures("no_linear")
 def test_selection_ignores_the_targets_labels(federation, compare, made, tmp_path, rule):
     sites = TWO | {"c": 0} if rule == "rehearsal" else TWO
     scenario = federation(sites, train={"validation": 0.4}, rounds=4)
@@ -197,12 +204,13 @@ def test_linear_is_a_reference_where_the_others_lack_some_sources(federation, co
 def test_a_sites_warning_is_said_once_however_many_runs_there_are(
     federation, compare, tmp_path, caplog
 ):
-    scenario = federation(TWO)
+    scenario = federation(TWO, rounds=1)
     change(tmp_path / "sites/b.npz", y=lambda y: np.r_[7, y[1:]])
     compare(scenario, seeds=2, baseline="linear", methods=["linear"])
     assert sum(line.startswith('At "b"') for line in caplog.messages) == 1
 
 
+@pytest.mark.usefixtures("no_linear")
 def test_a_methods_own_option_multiplies_only_its_runs(federation, compare, made):
     found = compare(federation(TWO), methods=["mdmn"], grid=read_grid(["options.mdmn.rho=0, 1"]))
     assert [s.options.get("mdmn", {}).get("rho") for s in made] == [None, 0, 1]
@@ -240,6 +248,7 @@ def test_raw_signals_get_a_linear_row_too_unless_it_would_be_huge(compare, monke
     assert "linear" not in found["methods"] and "add it to --methods" in " ".join(found["notes"])
 
 
+@pytest.mark.usefixtures("no_linear")
 def test_auto_is_a_row_and_no_fit_makes_a_forecast(federation, compare):
     scenario = federation(TWO | {"c": 0}, forecast=True)
     found = compare(scenario, methods=["auto"], overrides={"options.auto.candidates": ["linear"]})
@@ -248,6 +257,7 @@ def test_auto_is_a_row_and_no_fit_makes_a_forecast(federation, compare):
     assert not any("forecast" in result(found, m, "a")["targets"]["a"] for m in found["methods"])
 
 
+@pytest.mark.usefixtures("no_linear")
 def test_regression_is_scored_by_mae(federation, compare):
     found = compare(federation(TWO, task="regression"))
     assert (found["score"], found["higher_is_better"]) == ("mae", False)

@@ -40,6 +40,7 @@ def test_curves_thin_out_alike_in_runs_of_any_length():
     ]
 
 
+@pytest.mark.usefixtures("no_linear")
 def test_a_curve_ends_at_the_tables_figures_and_changes_no_model(federation, tmp_path):
     scenario = federation({"a": 0, "b": 1}, rounds=5)
     plain = compare(scenario, tmp_path / "out", score="brier")
@@ -97,6 +98,7 @@ def test_an_unseen_target_changes_no_model_and_is_scored_as_predict_would(federa
     assert all(model_of(other, method) == model_of(found, method) for method in found["methods"])
 
 
+@pytest.mark.usefixtures("no_linear")
 def test_mdmn_generalises_from_a_lone_source_as_fedavg_does(federation, tmp_path):
     scenario = federation({"a": 0, "b": 1}, method="mdmn")
     found = compare(scenario, tmp_path / "out", setting="generalization")
