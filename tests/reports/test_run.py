@@ -30,6 +30,7 @@ def test_a_run_writes_its_report_and_figures(trained):
     assert "All of this data is generated" in page(trained)
     assert "No message carried a row" in page(trained)
     assert str(trained.parent) not in page(trained)
+    assert "<pre>fedmdmn predict RUN_DIR new.csv</pre>" in page(trained)
     assert {path.stem for path in trained.glob("figures/*.svg")} == {
         "calibration-1",
         *("graph", "weights", "confusion-1", "weights-by-round-1", "trained-weights-1"),

@@ -56,7 +56,8 @@ def test_a_risk_can_be_worked_out_by_hand_from_the_sheet(run):
 def test_table_one_is_that_of_the_rows(run):
     found, table = pd.read_csv(run[0] / "tables" / "table-1.csv", index_col=0), run[1]
     assert found["all sites"]["age: mean (SD)"] == f"{table.age.mean():.3g} ({table.age.std():.3g})"
-    own = table[table.site == "b"]
+    own, died = table[table.site == "b"], table.died[table.site != "t"]
+    assert found["all sites"]["with the event"] == f"{died.sum():,} ({died.mean():.0%})"
     assert found.b["with the event"] == f"{own.died.sum()} ({own.died.mean():.0%})"
     assert found.b["sex: m"].startswith(f"{(own.sex == 'M').sum()} ")
 

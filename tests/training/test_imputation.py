@@ -94,11 +94,12 @@ def test_under_auto_all_exact_sums_are_of_the_same_rows_and_no_batch_has_a_valid
         return rows
 
     monkeypatch.setattr(Source, "draw", watched)
-    coefficients(clinics("abt"), tmp_path, method="auto")
+    monkeypatch.setattr("fedmdmn.training.class_sums.ROWS", 2)  # so a class is large enough to thin
+    coefficients(clinics("abt", rows=300), tmp_path, method="auto")
     own = [each.reply for each in heard if each.site == "a"]
     by_class = {float(reply["sizes"].sum()) for reply in own if "sizes" in reply}
     curved = {4 * float(reply["hessian"][0, -1, 0, -1]) for reply in own[:-1] if "hessian" in reply}
-    assert by_class == {150} == {max(curved)} and seen and all(seen)
+    assert by_class == {300} == {max(curved)} and seen and all(seen)
 
 
 def test_a_site_sums_the_same_complete_rows_whichever_columns_a_fit_has(tmp_path, monkeypatch):

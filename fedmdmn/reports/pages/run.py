@@ -107,7 +107,8 @@ def _scores(result: RunResult) -> Iterator[Block]:
 
 def _using(sheet: Sheet | None) -> Iterator[Block]:
     yield "To predict new rows, and to recalibrate the model with a few of a site's labels:"
-    yield Command("fedmdmn predict RUN_DIR new.csv\nfedmdmn adapt RUN_DIR site.csv --out DIR")
+    yield Command("fedmdmn predict RUN_DIR new.csv")
+    yield Command("fedmdmn adapt RUN_DIR site.csv --out DIR")
     if sheet:
         yield "Beside this report, model-sheet.html describes the patients" + (
             " and gives the whole equation, and calculator.html works it out for one patient."

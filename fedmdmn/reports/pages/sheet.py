@@ -158,9 +158,7 @@ def _together(cohorts: Sequence[Cohort]) -> Cohort:
             joint.mean = float(np.average(means, weights=rows))
             squares = (rows - 1) @ deviations**2 + rows @ (means - joint.mean) ** 2
             joint.deviation = float(squares / max(rows.sum() - 1, 1)) ** 0.5
-    events = [cohort.events for cohort in cohorts if cohort.events is not None]
-    whole = sum(events) if len(events) == len(cohorts) else None
-    return Cohort(rows=sum(cohort.rows for cohort in cohorts), events=whole, columns=columns)
+    return Cohort(rows=sum(cohort.rows for cohort in cohorts), events=None, columns=columns)
 
 
 def _typical(variable: Variable, own: Described) -> str:
@@ -172,9 +170,11 @@ def _typical(variable: Variable, own: Described) -> str:
 
 def table_one(sheet: Sheet) -> Table:
     cohorts = [_together(list(sheet.cohorts.values())), *sheet.cohorts.values()]
+    known = [(own.events, own.rows) for own in cohorts if own.events is not None]
+    events = _share(sum(count for count, _ in known), sum(rows for _, rows in known))
     rows = [
         ["rows", *(f"{own.rows:,}" for own in cohorts)],
-        ["with the event", *(_share(own.events, own.rows) for own in cohorts)],
+        ["with the event", events, *(_share(own.events, own.rows) for own in cohorts[1:])],
     ]
     for variable in sheet.variables:
         name, parts = variable.name, [own.columns[variable.name] for own in cohorts]
@@ -193,8 +193,8 @@ def table_one(sheet: Sheet) -> Table:
     )
 
 
-def _enough(sheet: Sheet) -> Finding:
-    size = sheet.size
+def _enough(result: RunResult, sheet: Sheet) -> Finding:
+    size, events = sheet.size, "of the rarer outcome" if result.classes else "events"
     has = f"{counted(size.parameters, 'parameter')} and {counted(size.rows, 'row')}"
     if size.events is None or size.needed is None:
         return Finding(f"The model has {has}.")
@@ -202,8 +202,8 @@ def _enough(sheet: Sheet) -> Finding:
     return Finding(
         f"There are {amount(size.events / size.parameters)} events for each parameter, which is "
         + ("enough." if enough else "too few."),
-        f"A linear model has {has}, with {size.events:,} events. By Riley's criteria it needs "
-        f"{size.needed:,} rows, if it explains 15% of what a perfect one would."
+        f"A linear model has {has}, with {size.events:,} {events}. By Riley's criteria it "
+        f"needs {size.needed:,} rows, if it explains 15% of what a perfect one would."
         + " Use fewer columns, or add sites."
         * (not enough),
         "good" if enough else "bad",
@@ -215,7 +215,7 @@ def sheet_page(result: RunResult, sheet: Sheet, canvas: Canvas) -> Page:
     return Page(
         title=f"Model sheet: {result.outcome}",
         subtitle=f"{result.method} on {sources}. fedmdmn {result.version}.",
-        findings=[_enough(sheet)] * learnt,
+        findings=[_enough(result, sheet)] * learnt,
         sections={
             "The equation": list(_equation(result, sheet, canvas)),
             "Missing values": list(_missing(result, sheet, canvas)),

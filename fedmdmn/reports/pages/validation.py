@@ -24,8 +24,9 @@ def _forests(validation: Validation, canvas: Canvas) -> Iterator[Picture]:
             yield canvas.picture(
                 f"forest-{score.name}",
                 figures.forest(score, largest, validation.pooled[score.name]),
-                f"The {score.words} at {which}, largest first, with 95% confidence intervals. The "
-                "diamond is the pooled score, and the thick line its 95% prediction interval.",
+                f"The {score.words} at {which}, from the most rows to the fewest, with 95% "
+                "confidence intervals. The diamond is the pooled score, and the thick line its 95% "
+                "prediction interval.",
             )
 
 
@@ -35,7 +36,8 @@ def _curves(validation: Validation, canvas: Canvas) -> Iterator[Block]:
             "validation-calibration",
             figures.calibration(validation),
             "Predictions against what happened, in bins of 20 patients or more. Above the dashed "
-            "line the predictions are too low, and below it too high.",
+            "line the predictions are too low, and below it too high. In the line for all sites, "
+            "large sites count for more than they do in the pooled scores.",
         )
     if validation.decision_curve:
         yield canvas.picture(
