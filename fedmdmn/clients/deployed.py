@@ -40,7 +40,7 @@ def _parts_a_patient(before: Patients, after: Patients) -> bool:
     if before.group is None or before.group is after.group:
         return False
     now = np.arange(len(before.group)) if after.group is None else after.group
-    return np.unique([before.group, now], axis=1).shape[1] > len(np.unique(before.group))
+    return len(np.unique([before.group, now], axis=1).T) > len(np.unique(before.group))
 
 
 class DeployedNode(Node):
