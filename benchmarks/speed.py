@@ -120,12 +120,14 @@ def whole_run(keys):
         result = json.loads(Path(folder, "run", "result.json").read_text())
     [scores] = result["targets"].values()
     found = {"seconds": seconds, "gb": peak / 1e9, "accuracy": scores["accuracy"]}
-    return found | {"exchanges": result["exchanges"]}
+    members = sorted({each["member"] for own in result["blend"].values() for each in own})
+    return found | {"exchanges": result["exchanges"], "members": members}
 
 
 def scale():
-    """The sites are alike, so that the default makes the same kinds of fit for both counts."""
-    few, many = (whole_run(tables(sites, 1, privacy={"masks": True})) for sites in (50, 500))
+    """The default method. Rounds are given, so that neither count of sites converges sooner."""
+    keys = {"rounds": 20, "privacy": {"masks": True}}
+    few, many = (whole_run(tables(sites, clusters=1, **keys)) for sites in (50, 500))
     record("Our whole run with masks at 500 sites, against 50", few, many)
 
 
