@@ -4,11 +4,13 @@ import ctypes
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 _BLOCK = 2**25 - 2**16
 """Bytes: nearly the most that glibc will come to take from its heap, and not map apart."""
 
 
+@cache
 def _on_glibc() -> bool:
     return platform.libc_ver()[0] == "glibc"
 
@@ -19,6 +21,11 @@ def keep_freed_memory() -> None:
         trim_threshold, mmap_threshold = -1, -3
         ctypes.CDLL(None).mallopt(trim_threshold, 2**27)
         ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
+
+
+def return_freed_memory() -> None:
+    if _on_glibc():
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 @contextmanager
@@ -36,5 +43,4 @@ def reusing_freed_memory() -> Iterator[None]:
         yield
     finally:
         del top
-        if _on_glibc():
-            ctypes.CDLL(None).malloc_trim(0)
+        return_freed_memory()

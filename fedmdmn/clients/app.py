@@ -37,6 +37,6 @@ def answer_all(asked: Sequence[tuple[Message, Node]], timeout: float | None) -> 
     replies = serve({node.name: node for _, node in asked}, list(calls.values()), timeout)
     numbered = list(zip(calls, replies, strict=True))
     return [
-        wire.reply_to(message, {number: own[site] for number, own in numbered if site in own})
+        wire.reply_to(message, {number: own.pop(site) for number, own in numbered if site in own})
         for site, message in messages.items()
     ]

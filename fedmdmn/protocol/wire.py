@@ -113,11 +113,11 @@ def reply_to(message: Message, replies: Mapping[int, Answer | Failure]) -> Messa
     return Message(record_of(RecordDict, content), reply_to=message)
 
 
-def replies_in(messages: Mapping[str, Message], calls: int) -> list[Replies]:
-    """For each of so many calls, the replies among the sites' messages."""
+def replies_in(messages: dict[str, Message], calls: int) -> list[Replies]:
+    """For each of so many calls, the replies among the sites' messages, which it takes out."""
     found: list[Replies] = [{} for _ in range(calls)]
-    for site, message in messages.items():
-        for number, reply in _opened(message, range(calls)).items():
+    for site in list(messages):
+        for number, reply in _opened(messages.pop(site), range(calls)).items():
             found[number][site] = reply
     return found
 

@@ -1,6 +1,7 @@
 """What every part of a result has in common."""
 
 import json
+from io import StringIO
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
@@ -22,8 +23,9 @@ class Record(BaseModel):
 
     def text(self) -> str:
         """The content of its file."""
-        keys = self.model_dump(exclude_unset=True, by_alias=True)
-        return json.dumps(keys, indent=1, ensure_ascii=False, default=str)
+        keys, text = self.model_dump(exclude_unset=True, by_alias=True), StringIO()
+        json.dump(keys, text, indent=1, ensure_ascii=False, default=str)  # `dumps` holds each word
+        return text.getvalue()
 
     def plain(self) -> dict[str, Any]:
         """As that file reads back."""

@@ -263,10 +263,10 @@ class Run:
             result.validation = validation
             self.folder.write(VALIDATION, validation.text())
         self._join_logs(fit.channel.sites)
-        self.folder.write(RESULT, result.text())
+        self.folder.write(RESULT, text := result.text())
         fit.forget()
         self._tidy()
-        return result.plain()
+        return dict(json.loads(text))
 
     def _tidy(self) -> None:
         self.folder.remove(checkpoint.PREVIOUS, SITES, UNDER_WAY)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from flwr.app import Message
 from flwr.serverapp import Grid
 
 from fedmdmn.protocol import wire
@@ -15,8 +16,10 @@ class FlowerTransport:
         self.sites = tuple(nodes)
 
     def deliver(self, calls: Sequence[Call], timeout: float) -> list[Replies]:
+        return wire.replies_in(self._received(calls, timeout), len(calls))
+
+    def _received(self, calls: Sequence[Call], timeout: float) -> dict[str, Message]:
         messages = wire.messages_for(calls, self._nodes)
         received = self._grid.send_and_receive(messages.values(), timeout=timeout)
         by_node = {reply.metadata.src_node_id: reply for reply in received}
-        replies = {site: by_node[node] for site, node in self._nodes.items() if node in by_node}
-        return wire.replies_in(replies, len(calls))
+        return {site: by_node[node] for site, node in self._nodes.items() if node in by_node}

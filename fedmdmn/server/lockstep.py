@@ -105,11 +105,14 @@ class Lockstep(Generic[Q, A]):
                     raise RuntimeError("every fit waits for another")
                 self.stalled = True
                 continue
-            queued, self._queued = list(self._queued.values()), {}
-            answers = self._deliver([question for question, _ in queued])
-            for (_, box), answer in zip(queued, answers, strict=True):
-                box.append(answer)
+            self._round_trip()
         self.stalled = False
+
+    def _round_trip(self) -> None:
+        queued, self._queued = list(self._queued.values()), {}
+        answers = self._deliver([question for question, _ in queued])
+        for (_, box), answer in zip(queued, answers, strict=True):
+            box.append(answer)
 
     def _advance(self) -> bool:
         """Run each strand that is ready until it waits again. False if none was."""

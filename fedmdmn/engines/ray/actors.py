@@ -17,12 +17,15 @@ from fedmdmn.engines.ray.cluster import settle_in, worker_options
 from fedmdmn.engines.ray.machines import check_releases
 from fedmdmn.engines.ray.placement import Seat, place
 from fedmdmn.errors import listing
+from fedmdmn.memory import return_freed_memory
 from fedmdmn.names import fold
 from fedmdmn.protocol.flower_private import RUN_ID
 
 NodeConfigs = Mapping[int, NodeConfig]
 GRACE = 120
 """Seconds for a worker to start, on top of its time to answer."""
+LARGE = 2**24
+"""Bytes. After a larger reply, a worker gives back the room that it took, for the server's turn."""
 
 
 class _Worker:
@@ -39,7 +42,10 @@ class _Worker:
     def deliver(self, messages: bytes, timeout: float | None) -> bytes:
         """Pickled here, since Ray's own pickler calls back into Python for every object."""
         asked = [(each, self._nodes[each.metadata.dst_node_id]) for each in pickle.loads(messages)]
-        return pickle.dumps(answer_all(asked, timeout))
+        replies = pickle.dumps(answer_all(asked, timeout))
+        if len(replies) > LARGE:
+            return_freed_memory()
+        return replies
 
 
 def _named(seats: list[Seat]) -> dict[str, str]:
