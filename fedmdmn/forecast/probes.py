@@ -13,6 +13,7 @@ from fedmdmn.forecast.recalibration import miscalibration
 from fedmdmn.forecast.replies import Effects, Expectation, Truth
 from fedmdmn.models.predictor import PREDICTORS
 from fedmdmn.seeds import thinned
+from fedmdmn.values import Ints
 
 ANCHOR = "anchor/"
 """Marks the tensors of an unadapted network, sent beside a self-trained one."""
@@ -62,10 +63,15 @@ def imply(fit: SiteFit, inbox: Inbox, spread: float, posing: bool) -> Expectatio
             groups_of(answers.rows, tested[known]),
         )
         scores = task.shared(y, predicted[known], patients)
-        intervals = task.intervals(y, predicted[known], groups, patients)
+
+        def intervals(groups: Ints | None) -> dict[str, tuple[float, float]]:
+            found = task.intervals(y, predicted[known], groups, patients)
+            return {name: found[name] for name in scores if name in found}
+
         reply.truth = Truth(
             scores=scores,
-            intervals={name: intervals[name] for name in scores if name in intervals},
+            intervals=intervals(groups),
+            by_row={} if groups is None else intervals(None),
             miscalibration=miscalibration(
                 task, belief.of(known).of(some), torch.from_numpy(y[some])
             ),

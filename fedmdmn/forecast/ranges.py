@@ -10,6 +10,7 @@ normal priors, and the spread between sites a half-Cauchy one, which is summed o
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.optimize import brentq
@@ -66,12 +67,13 @@ class Link:
         end = low if (implied.mean < value and low < value) or high == value else high
         return abs(self.of(end) - self.seen(value, implied)) / Z
 
-    def chance(self, rehearsal: Rehearsal) -> float:
+    def chance(self, rehearsal: Rehearsal, by_row: bool = False) -> float:
         """The variance of a rehearsal's score. With few events it is far above the implied one."""
         name, truth = self.score.name, rehearsal.truth
-        if name not in truth.intervals:
+        intervals = truth.by_row if by_row and truth.by_row else truth.intervals
+        if name not in intervals:
             return self.variance(rehearsal.implied[name])
-        return self.error(truth.scores[name], truth.intervals[name], rehearsal.implied[name]) ** 2
+        return self.error(truth.scores[name], intervals[name], rehearsal.implied[name]) ** 2
 
     def seen(self, value: float, implied: Implied) -> float:
         """A measured score. A ratio of zero, as with no events, counts as half of one event."""
@@ -151,7 +153,9 @@ def expected(link: Link, own: Implied, rehearsals: Sequence[Rehearsal]) -> Mixtu
     sites = list(zip(links, [*(rehearsal.implied[name] for rehearsal in known), own], strict=True))
     implied = np.array([scale.of(each.mean) for scale, each in sites])
     drift = np.array([scale.of(each.usual) for scale, each in sites]) - implied
-    chance = np.array([*map(Link.chance, links, known), link.variance(own)])
+    # The target's chance is that of single rows. So the luck of whole groups must count as the
+    # site's in rehearsal too, or it would be explained away there and then missed at the target.
+    chance = np.array([*map(partial(Link.chance, by_row=True), links, known), link.variance(own)])
     base = implied + (trust := _trust(known)) * drift
     posed = zip(links, known, strict=False)
     errors = [scale.seen(r.truth.scores[name], r.implied[name]) for scale, r in posed] - base[:-1]

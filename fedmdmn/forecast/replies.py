@@ -16,6 +16,8 @@ class Truth(Reply):
     scores: dict[str, float]
     intervals: dict[str, tuple[float, float]] = Field(default_factory=dict)
     """95%, from the labels themselves. A stored run may have none."""
+    by_row: dict[str, tuple[float, float]] = Field(default_factory=dict)
+    """If the rows come in groups, the intervals that they would have if they did not."""
     miscalibration: Miscalibration
 
 

@@ -53,6 +53,15 @@ def test_the_range_widens_with_fewer_rehearsals_and_beyond_them_all():
     assert beyond[0] < 0.8
 
 
+def test_rehearsals_of_two_recordings_each_still_teach_the_forecast():
+    rehearsals = [rehearsal(site, 0.95, mean=0.7) for site in range(8)]
+    for each in rehearsals:
+        each.truth.intervals["accuracy"] = 0.17, 0.99
+        each.truth.by_row["accuracy"] = 0.92, 0.97
+    low, _, high = forecast(rehearsals, 0.7)
+    assert 0.85 < low < 0.95 < high
+
+
 def test_calibration_finds_the_temperature_and_imagined_labels_the_accuracy():
     odds = torch.randn(2000, generator=torch.Generator().manual_seed(0)).double()
     y = (torch.rand(2000, generator=torch.Generator().manual_seed(1)) < odds.sigmoid()).long()
