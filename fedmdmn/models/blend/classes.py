@@ -82,7 +82,8 @@ class Classes:
         shifts = torch.stack([mean - usual, mean - shares @ means]).expand(len(self.means), 2, -1)
         whole, left = self.spread.whitened(shifts)[0].square().sum(dim=1)
         part, (centre, scale) = (1 - left / whole.clamp(min=1e-9)).relu(), self.scaling
-        return centre + part * (shares @ means - usual) * scale
+        expected: Tensor = centre + part * (shares @ means - usual) * scale
+        return expected
 
     def tensors(self) -> dict[str, Tensor]:
         return {f"classes.{field.name}": getattr(self, field.name) for field in fields(self)}

@@ -30,4 +30,5 @@ def believed(classes: Classes, belief: Tensor, own: Tensor, start: Tensor) -> Te
     firm = (count * belief.square().sum(dim=1).mean() - 1) / max(count - 1, 1)
     named = (mine * theirs).sum(dim=1).mean()
     evened = mine.mean(dim=0).norm() < theirs.mean(dim=0).norm()
-    return firm.clamp(0, 1) * named * (1 - classes.skew(start) * evened)
+    whole: Tensor = 1 - classes.skew(start) * evened
+    return firm.clamp(0, 1) * named * whole

@@ -142,7 +142,7 @@ class Mixture:
         sizes = belief.sum(dim=0)
         apart = (belief.T @ x - sizes[:, None] * means).square().sum(dim=2) / sizes.clamp(min=1e-3)
         chance = sizes.round().count_nonzero() * self.between
-        return ((apart.sum(dim=1) - chance) / len(belief)).relu().mean()
+        return torch.relu((apart.sum(dim=1) - chance) / len(belief)).mean()
 
     def heads(self, belief: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
         """Weights (views, classes, width) and biases: half log-likelihoods, plus log class shares.
