@@ -86,7 +86,10 @@ class Mutate:
 
 
 def main(*wanted):
-    plan = {name: e for name, e in PLAN.items() if not wanted or name.split(".")[-1] in wanted}
+    called = {name: {name, name.split(".")[-1]} for name in PLAN}
+    if unknown := set(wanted).difference(*called.values()):
+        sys.exit(f"No mutations of {', '.join(sorted(unknown))}. Modules: {', '.join(PLAN)}.")
+    plan = {name: e for name, e in PLAN.items() if not wanted or called[name] & set(wanted)}
     names = {file for entry in plan.values() for file in entry["tests"]}
     files = [str(file) for file in ROOT.glob("tests/**/test_*.py") if file.name in names]
     files = [file for file in files if Path(file).parent.name != "release"]
