@@ -14,6 +14,7 @@ from fedmdmn.models import store
 from fedmdmn.models.borrowing import borrowed, profile
 from fedmdmn.training.newton import Free
 
+pytestmark = pytest.mark.usefixtures("brief_survey")
 POOLED = {"linear": {"ridge": 0, "site_intercepts": False}}
 
 

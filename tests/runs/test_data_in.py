@@ -13,6 +13,7 @@ from frames import QUICK, patients
 import fedmdmn
 from fedmdmn import UserError
 
+pytestmark = pytest.mark.usefixtures("brief_survey")
 BLOCK = {"site": "site", "label": "ill"}
 X, Y = np.random.default_rng(0).normal(size=(20, 3)), np.arange(20) % 2
 

@@ -95,6 +95,7 @@ def test_twenty_runs_killed_at_random_moments_each_resume_to_the_same_bits(tmp_p
     assert len(reached) > 2
 
 
+@pytest.mark.usefixtures("brief_survey")
 def test_memory_is_flat_over_hundreds_of_rounds(tmp_path, keys):
     seen = {}
 
@@ -114,6 +115,7 @@ def without(key):
     return lambda note: {k: v for k, v in note.items() if k != key}
 
 
+@pytest.mark.usefixtures("brief_survey")
 @pytest.mark.parametrize(
     ("exchange", "site", "spoil", "message"),
     [

@@ -16,6 +16,7 @@ from fedmdmn import UserError
 from fedmdmn.checks import MENDS, STOPPING, STOPS, WARNINGS
 from fedmdmn.cli.commands import app
 
+pytestmark = pytest.mark.usefixtures("brief_survey")
 TABLE = clinics("abct", rows=200).assign(died=lambda f: np.where(f.died == "1", "dead", "alive"))
 AT = {site: TABLE.site == site for site in "abct"}
 DEAD, U = TABLE.died == "dead", np.random.default_rng(1).random(len(TABLE))

@@ -14,6 +14,7 @@ from fedmdmn.methods import METHODS, method_class
 from fedmdmn.tasks import follow_up
 from fedmdmn.tasks.task import Labels, task_of
 
+pytestmark = pytest.mark.usefixtures("brief_survey")
 TASK = task_of(Labels(task="survival", shares=(0.4, 0.6)))
 
 
