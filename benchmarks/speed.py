@@ -128,7 +128,7 @@ def scale():
     """The default method. Rounds are given, so that neither count of sites converges sooner."""
     keys = {"rounds": 20, "privacy": {"masks": True}}
     few, many = (whole_run(tables(sites, clusters=1, **keys)) for sites in (50, 500))
-    record("Our whole run with masks at 500 sites, against 50", few, many)
+    record("500 sites, where ours has 50: a whole run with masks", few, many)
 
 
 def table():

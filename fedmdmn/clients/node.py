@@ -37,6 +37,7 @@ EXCHANGES = (
 """The modules of the framework's own handlers. A site runs those and its fits' parts', no others.
 
 Each takes the `node` or the site's `fit`, then its `inbox`, then arguments, which are validated.
+It must not change them, since the sites of a process share them.
 """
 _MILESTONES = ("save", "score", "jackknife", "at_home", "appraise")
 """The exchanges at which a simulated site writes its log out."""
