@@ -335,7 +335,7 @@ training.quasi_newton:
   tests: [test_newton.py]
   mutations:
     - unit * level - slopes @ centre => unit * level + slopes @ centre
-    - centre + at.ridge * slopes => centre
+    - scales + at.ridge * slopes => scales
     - '(own + offset_ridge * offsets) => own'
     - penalty / 2 => penalty
     - ridge * rows.count * rows.variance => ridge * rows.count

@@ -27,6 +27,7 @@ from fedmdmn.training import newton, quasi_newton, secant
 from fedmdmn.training.imputation import Imputation
 from fedmdmn.training.likelihood import MOST_HESSIAN_VALUES, Likelihood
 from fedmdmn.training.newton import Derivatives, Free, Solution
+from fedmdmn.training.telling_words import word_scales
 
 MOST_COEFFICIENTS = 700
 """Past this, a Hessian is too large to send."""
@@ -171,6 +172,11 @@ class Linear(Method[LinearOptions]):
 
         if self.options.ridge is None:
             trial = partial(self._gradients, server, likelihood.trial)
+            two, mean = len(self.plan.labels.classes) == 2, known.centre
+            if self.plan.inputs.modality == "counts" and two and mean.min() >= 0 < mean.sum():
+                gradient = trial(start.coefficients, start.offsets)[1][0, :-1]
+                entry = float((known.variance + mean @ mean) / mean.sum())
+                known = replace(known, scales=word_scales(gradient, known.count * mean, entry))
             found = quasi_newton.tuned(trial, validate, start, known)
             if self.plan.every_row:
                 server[TRIAL], server[TRIAL_OFFSETS] = found.coefficients, found.offsets

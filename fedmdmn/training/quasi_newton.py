@@ -19,40 +19,6 @@ Gradients = Callable[[Tensor, Tensor], tuple[Tensor, Tensor, Tensor]]
 """One exchange, at coefficients and offsets: the misfit, its gradient, and each source's own."""
 
 
-def _minimised(ask: Gradients, at: Solution, centre: Tensor, unit: float, steps: int) -> Solution:
-    """It works on centred inputs, with intercepts in a `unit` that curves them like the slopes."""
-    sizes = [at.coefficients[:, :-1].numel(), len(at.coefficients), at.offsets.numel()]
-    with_offsets = at.offset_ridge < torch.inf
-    offset_ridge = at.offset_ridge if with_offsets else 0.0
-
-    def unpacked(values: Floats) -> tuple[Tensor, Tensor]:
-        slopes, level, offsets = torch.tensor(values).split(sizes)
-        slopes = slopes.view(len(level), -1)
-        intercepts = unit * level - slopes @ centre
-        return torch.cat([slopes, intercepts[:, None]], dim=1), unit * offsets.view_as(at.offsets)
-
-    def penalised(values: Floats) -> tuple[float, Floats]:
-        coefficients, offsets = unpacked(values)
-        misfit, total, own = ask(coefficients, offsets)
-        slopes = coefficients[:, :-1]
-        penalty = at.ridge * slopes.square().sum() + offset_ridge * offsets.square().sum()
-        parts = (
-            total[:, :-1] - total[:, -1:] * centre + at.ridge * slopes,
-            unit * total[:, -1],
-            unit * (own + offset_ridge * offsets) * with_offsets,
-        )
-        return float(misfit + penalty / 2), torch.cat([p.flatten() for p in parts]).numpy()
-
-    slopes = at.coefficients[:, :-1]
-    first = slopes, (at.coefficients[:, -1] + slopes @ centre) / unit, at.offsets / unit
-    start = np.concatenate([part.flatten().numpy() for part in first])
-    found = minimize(
-        penalised, start, jac=True, method="L-BFGS-B", options={"maxiter": steps, "ftol": 1e-8}
-    )
-    coefficients, offsets = unpacked(found.x)
-    return replace(at, coefficients=coefficients, offsets=offsets, misfit=float(found.fun))
-
-
 @dataclass(frozen=True)
 class Rows:
     """What is known of the sources' rows."""
@@ -61,6 +27,8 @@ class Rows:
     variance: float
     """A row's mean squared distance from the centre."""
     count: int
+    scales: Tensor | float = 1.0
+    """The ridge is on each slope over its scale."""
 
     @property
     def unit(self) -> float:
@@ -68,9 +36,44 @@ class Rows:
         return float((self.variance / 50) ** 0.5)
 
 
+def _minimised(ask: Gradients, at: Solution, rows: Rows, steps: int) -> Solution:
+    """It works on centred inputs, with intercepts in a `unit` that curves them like the slopes."""
+    centre, unit, scales = rows.centre, rows.unit, rows.scales
+    sizes = [at.coefficients[:, :-1].numel(), len(at.coefficients), at.offsets.numel()]
+    with_offsets = at.offset_ridge < torch.inf
+    offset_ridge = at.offset_ridge if with_offsets else 0.0
+
+    def unpacked(values: Floats) -> tuple[Tensor, Tensor]:
+        slopes, level, offsets = torch.tensor(values).split(sizes)
+        slopes = slopes.view(len(level), -1) * scales
+        intercepts = unit * level - slopes @ centre
+        return torch.cat([slopes, intercepts[:, None]], dim=1), unit * offsets.view_as(at.offsets)
+
+    def penalised(values: Floats) -> tuple[float, Floats]:
+        coefficients, offsets = unpacked(values)
+        misfit, total, own = ask(coefficients, offsets)
+        slopes = coefficients[:, :-1] / scales
+        penalty = at.ridge * slopes.square().sum() + offset_ridge * offsets.square().sum()
+        parts = (
+            (total[:, :-1] - total[:, -1:] * centre) * scales + at.ridge * slopes,
+            unit * total[:, -1],
+            unit * (own + offset_ridge * offsets) * with_offsets,
+        )
+        return float(misfit + penalty / 2), torch.cat([p.flatten() for p in parts]).numpy()
+
+    slopes = at.coefficients[:, :-1]
+    first = slopes / scales, (at.coefficients[:, -1] + slopes @ centre) / unit, at.offsets / unit
+    start = np.concatenate([part.flatten().numpy() for part in first])
+    found = minimize(
+        penalised, start, jac=True, method="L-BFGS-B", options={"maxiter": steps, "ftol": 1e-8}
+    )
+    coefficients, offsets = unpacked(found.x)
+    return replace(at, coefficients=coefficients, offsets=offsets, misfit=float(found.fun))
+
+
 def solve(ask: Gradients, start: Solution, rows: Rows) -> Solution:
     """With the ridge that `start` has."""
-    return _minimised(ask, start, rows.centre, rows.unit, _STEPS_IF_GIVEN)
+    return _minimised(ask, start, rows, _STEPS_IF_GIVEN)
 
 
 def tuned(
@@ -80,7 +83,7 @@ def tuned(
     best, least = start, np.inf
     for ridge in RIDGES:
         found = replace(best, ridge=ridge * rows.count * rows.variance)
-        found = _minimised(ask, found, rows.centre, rows.unit, _STEPS_A_RIDGE)
+        found = _minimised(ask, found, rows, _STEPS_A_RIDGE)
         misfit = validate(found.coefficients, found.offsets)
         if misfit >= least > 0:
             break
@@ -96,4 +99,4 @@ def refitted(ask: Gradients, trial: Solution, rows: Rows) -> Solution:
     It starts elsewhere, since two gradients at one point would differ by just the further rows.
     """
     start = replace(trial, coefficients=trial.coefficients / 2)
-    return _minimised(ask, start, rows.centre, rows.unit, _LAST_STEPS)
+    return _minimised(ask, start, rows, _LAST_STEPS)

@@ -92,6 +92,16 @@ def test_gradients_alone_give_the_same_estimates():
     np.testing.assert_allclose(estimates(found), pooled(START)[0], atol=5e-3)
 
 
+def test_a_slope_of_a_small_scale_is_held_near_zero_and_one_of_a_large_is_let_go():
+    scales = torch.full((1, X.shape[1] - 1), 30.0).double()
+    scales[0, 0], start = 1e-3, replace(START, ridge=100.0)
+    held, *free = quasi_newton.solve(gradients, start, replace(KNOWN, scales=scales)).coefficients[
+        0
+    ]
+    even = quasi_newton.solve(gradients, start, KNOWN).coefficients[0]
+    assert abs(held) < 1e-3 < abs(even[0]) and abs(free[0]) > 1.2 * abs(even[1])
+
+
 @pytest.mark.parametrize(
     ("misfits", "ridge"), [([3, 2, 1, 2], 1e-5), ([1, 2, 0.5], 1e-3), ([0, 0, 0, 0], 1e-4)]
 )
