@@ -18,7 +18,6 @@ from fedmdmn.server.channel import Channel
 from fedmdmn.server.federation import Federation
 
 DATA = Path(os.environ.get("FEDMDMN_DATA", "data"))
-STACKED = {"train.stacked": True}
 RESNET = {"model.pretrained": "microsoft/resnet-50"}
 
 
@@ -59,7 +58,23 @@ def reviews(short=None):
     return table(path, "site", "label", kind="text", text="text")
 
 
+def paper_digits(rounds):
+    """The MDMN paper's digit sets, less SVHN. Every method gets this network and schedule."""
+    return {
+        "data": {"kind": "digits", "domains": ["mnist", "mnist-m", "usps"], "rows": 20_000},
+        "rounds": rounds,
+        "train": {
+            "augment": False,
+            "weighting": "equal",
+            "weight_decay": 0.005,
+            "precision": "bfloat16",
+        },
+    }
+
+
 SETS = {
+    "to-mnist-m": DataSet(paper_digits(300), ["mnist-m"], []),
+    "to-plain-digits": DataSet(paper_digits(100), ["usps"], ["mnist"]),
     "digits": DataSet("digits", ["blended"], []),
     "digits-real": DataSet("digits-real", ["mnist-m", "usps"], ["mnist"]),
     "mnist-m": DataSet("mnist-m", ["mnist-m"], []),
@@ -67,13 +82,11 @@ SETS = {
         "emg",
         ["female0", "female1", *males(0, 1, 2, 3, 7, 11, 12, 13, 14)],
         males(4, 5, 6, 8, 9, 10, 15),
-        overrides=STACKED,
     ),
     "eeg": DataSet(
         "eeg",
         subjects(*range(15), 24, 31, 35),
         subjects(*(number for number in range(15, 35) if number not in (24, 31))),
-        overrides=STACKED,
     ),
     "amazon": DataSet("amazon", ["books"], ["dvd", "electronics", "kitchen"]),
     "reviews": DataSet(reviews, ["music"], ["electronics", "toys_games"]),
@@ -81,9 +94,9 @@ SETS = {
     "rotated": DataSet("rotated", [], ["deg0", "deg75"]),
     "pacs": DataSet("pacs", ["sketch", "cartoon"], ["art_painting", "photo"], overrides=RESNET),
     "heart": DataSet("heart", ["cleveland", "hungary", "switzerland", "va"], [], "auc"),
-    "hospitals": DataSet("hospitals", ["h01", "h02", "h03"], [], overrides=STACKED),
-    "stroke": DataSet("stroke", ["SWED"], ["ARGE", "NETH", "SPAI"], "auc", STACKED),
-    "gusto": DataSet(table("gusto/gusto.csv", "regl", "day30"), [], ["1", "9"], "auc", STACKED),
+    "hospitals": DataSet("hospitals", ["h01", "h02", "h03"], []),
+    "stroke": DataSet("stroke", ["SWED"], ["ARGE", "NETH", "SPAI"], "auc"),
+    "gusto": DataSet(table("gusto/gusto.csv", "regl", "day30"), [], ["1", "9"], "auc"),
     "spoken_digits": DataSet(
         {"data": {"kind": "arrays", "path": str(DATA / "spoken_digits")}},
         ["george", "jackson", "lucas"],
@@ -94,18 +107,9 @@ SETS = {
         [f"f{number:02}" for number in range(1, 30, 2)],
         [f"f{number:02}" for number in range(2, 30, 2)],
         "auc",
-        STACKED,
     ),
     "parkinsons": DataSet("parkinsons", [], [str(number) for number in range(1, 43)], "mae"),
 }
-RIVALS = {
-    "digits": ["blended"],
-    "emg": SETS["emg"].aside,
-    "eeg": subjects(*range(15, 21)),
-    "amazon": ["dvd"],
-    "heart": SETS["heart"].tuning,
-}
-"""The targets on which all the methods stand side by side."""
 
 
 def resolved(name):
@@ -122,11 +126,5 @@ def federation(found):
         yield Federation(Channel(transport, found.scenario.engine.timeout), found.scenario)
 
 
-def fitted(sites, method, options=None, **keys):
-    allow, options = method_class(method).needs, {method: options or {}}
-    return sites.fit(method, allow=allow, options=options, **keys)
-
-
-def score(sites, method, target, key, options=None, **keys):
-    fit = fitted(sites, method, options, targets=[target], **keys)
-    return round(fit.score([target])[target][key], 5)
+def fitted(sites, method, **keys):
+    return sites.fit(method, allow=method_class(method).needs, **keys)

@@ -1,77 +1,106 @@
-"""An outside check: pooled logistic regression, alone and behind some of skada's adapters.
+"""Outside baselines on gathered rows: logistic regression, alone and behind skada's adapters.
 
-    pip install skada
-    python benchmarks/outside.py heart|emg|eeg|amazon
+    pip install skada==0.6.0
+    python benchmarks/outside.py SET ... [--methods logistic,coral] [--targets aside tuning]
 
-Each target is left out in turn, on the inputs that fedmdmn's readers give. Settings are skada's
-defaults, and a subspace keeps three quarters of the columns. For amazon, all four work on 200
-singular vectors of the training rows.
+They get the rows, sources and targets that accuracy.py gives our methods, and save beside them.
+Each is fitted with one scaling for all sites, and with each site's own. An adapter meets one
+target at a time, on at most `COMPONENTS` principal components. Settings not given here are skada's
+defaults; linear OT needs more `reg` than that, or it fails on dependent columns.
 """
 
-import sys
-import warnings
-
 import numpy as np
-import skada
-from common import save
-from fits import RIVALS
-from sklearn.decomposition import TruncatedSVD
+import torch
+from accuracy import add, each_set, groups, missing, row
+from fits import federation, resolved
+from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import accuracy_score, roc_auc_score
+from sklearn.preprocessing import StandardScaler
 
-from fedmdmn.data import open_reader
-from fedmdmn.data.partition import own_split
-from fedmdmn.runs.resolve import resolve
+from fedmdmn.clients import site_data
+from fedmdmn.clients.row_cache import RowCache
 
 ADAPTERS = {
-    "logistic regression": lambda width: [],
-    "skada CORAL": lambda width: [skada.CORALAdapter()],
-    "skada linear OT mapping": lambda width: [skada.LinearOTMappingAdapter()],
-    "skada subspace alignment": lambda width: [
-        skada.SubspaceAlignmentAdapter(n_components=width * 3 // 4)
-    ],
+    "coral": lambda skada, width: skada.CORALAdapter(),
+    "linear-ot": lambda skada, width: skada.LinearOTMappingAdapter(reg=0.01),
+    "subspace": lambda skada, width: skada.SubspaceAlignmentAdapter(n_components=width * 3 // 4),
+    "ot": lambda skada, width: skada.OTMappingAdapter(),
 }
+SCALINGS = ("shared", "site")
+COMPONENTS = 200
+MOST_ITERATIONS = 2000
 
 
-def sites_of(name):
-    """Each site's (x, y) to train or adapt on, and to score."""
-    resolved = resolve(name)
-    reader = open_reader(resolved.scenario.data)
-    rows = {site: reader.read(site) for site in resolved.sites}
-    inputs, _ = reader.agree({s: reader.summarise(s, r) for s, r in rows.items()}, resolved.sites)
-    for site, own in rows.items():
-        x = reader.transform(site, own, inputs)
-        y = np.unique(own.labels, return_inverse=True)[1]
-        training, tests = own_split(own)
-        parts = training, tests if len(tests) else training
-        yield site, [(x.take(index).numpy(), y[index]) for index in parts]
+def gathered(plan, cache):
+    """Each site's inputs, with its labels, the rows open to training, and the rows to score."""
+    reader = cache.reader(plan.scenario)
+    for name in plan.sites:
+        read = site_data.read(reader, plan.scenario, name, cache.rows(plan.scenario, name))
+        site, answers = site_data.prepare(reader, plan, name, read, torch.device("cpu"), False)
+        own = site.training if name in plan.targets else np.append(site.training, site.validation)
+        x, scored = (site.features.take(at).flatten(1).numpy() for at in (own, answers.scored))
+        yield (
+            name,
+            {"x": x, "y": answers.y[own], "test": scored, "truth": answers.y[answers.scored]},
+        )
 
 
-def main(name):
-    sites = dict(sites_of(name))
-    if name == "amazon":
-        svd = TruncatedSVD(200, random_state=0).fit(np.vstack([s[0][0] for s in sites.values()]))
-        sites = {s: [(svd.transform(x), y) for x, y in parts] for s, parts in sites.items()}
-    for method, adapter in ADAPTERS.items():
-        scores = {}
-        for target in RIVALS[name]:
-            (unlabelled, _), (x_test, y_test) = sites[target]
-            sources = [parts[0] for site, parts in sites.items() if site != target]
-            x, y = (np.concatenate(column) for column in zip(*sources, strict=True))
-            model = skada.make_da_pipeline(*adapter(x.shape[1]), LogisticRegression(max_iter=300))
-            model.fit(
-                np.vstack([x, unlabelled]),
-                np.r_[y, np.full(len(unlabelled), -1)],
-                sample_domain=np.r_[np.full(len(x), 1), np.full(len(unlabelled), -2)],
-            )
-            p = model.predict_proba(x_test, sample_domain=np.full(len(x_test), -2))
-            auc = name == "heart"
-            value = roc_auc_score(y_test, p[:, 1]) if auc else accuracy_score(y_test, p.argmax(1))
-            scores[target] = [round(value, 5)]
-        save(f"outside-{name}", method, scores)
-        print(name, method, np.mean(list(scores.values())).round(4))
+def scaled(sites, sources, scaling):
+    shared = StandardScaler().fit(np.concatenate([sites[name]["x"] for name in sources]))
+    for name, site in sites.items():
+        scaler = shared if scaling == "shared" else StandardScaler().fit(site["x"])
+        inputs = ("x",) if name in sources else ("x", "test")
+        yield name, site | {key: scaler.transform(site[key]) for key in inputs}
+
+
+def adapted(method, x, y, unlabelled, test):
+    """The probabilities of the `test` rows."""
+    import skada
+
+    if x.shape[1] > COMPONENTS:
+        axes = PCA(COMPONENTS, random_state=0).fit(np.vstack([x, unlabelled]))
+        x, unlabelled, test = map(axes.transform, (x, unlabelled, test))
+    model = skada.make_da_pipeline(
+        ADAPTERS[method](skada, x.shape[1]), LogisticRegression(max_iter=MOST_ITERATIONS)
+    )
+    model.fit(
+        np.vstack([x, unlabelled]),
+        np.r_[y, np.full(len(unlabelled), -1)],
+        sample_domain=np.r_[np.full(len(x), 1), np.full(len(unlabelled), -2)],
+    )
+    return model.predict_proba(test, sample_domain=np.full(len(test), -2))
+
+
+def scores(method, plan, sites):
+    x, y = (np.concatenate([sites[name][key] for name in plan.sources]) for key in ("x", "y"))
+    plain = LogisticRegression(max_iter=MOST_ITERATIONS).fit(x, y) if method == "logistic" else None
+    for name in plan.targets:
+        target = sites[name]
+        if plain:
+            predicted = plain.predict_proba(target["test"])
+        else:
+            predicted = adapted(method, x, y, target["x"], target["test"])
+        yield name, plan.task.measure(target["truth"], predicted)
+
+
+def compare(name, targets, args):
+    lopsided, cache = args.variant == "lopsided", RowCache()
+    with federation(resolved(name)) as sites:
+        data = sites.scenario.data
+        keys = {"data": data | {"scaling": "shared"} if "scaling" in data else data}
+        for seed in args.seeds if lopsided else [0]:  # only the resampling is random
+            for group in groups(targets, sites.channel.sites):
+                plan = sites.enrol(
+                    "fedavg", targets=group, seed=seed, lopsided=lopsided, **keys
+                ).plan
+                rows = dict(gathered(plan, cache))
+                for scaling in SCALINGS:
+                    own = dict(scaled(rows, plan.sources, scaling))
+                    for method in args.methods:
+                        key = row(f"{method} {scaling}", seed, args.variant)
+                        if missing(name, key, group):
+                            add(name, key, dict(scores(method, plan, own)))
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    main(sys.argv[1])
+    each_set(compare, __doc__, ["logistic", *ADAPTERS])

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import save
+from common import load, save
 from sklearn.metrics import roc_auc_score
 
 import fedmdmn
@@ -78,6 +78,18 @@ def curve():
 def report(key, found):
     save("privacy", key, found)
     print(key, found, flush=True)
+
+
+def table():
+    found = load("privacy")
+
+    def line(words, name):
+        private = (100 * np.array(found[f"{name}, epsilon {e}"]["auc"]) for e in EPSILONS)
+        cells = (f"{aucs.mean():.1f} ± {aucs.std(ddof=1):.1f}" for aucs in private)
+        return [words, *cells, f"{100 * found[f'{name}, epsilon None']['mean']:.1f}"]
+
+    rows = [line("23 countries", "all"), line(f"Four sites of {SMALL_ROWS} patients", "four small")]
+    return ["Sources", *(f"Epsilon {epsilon}" for epsilon in EPSILONS), "No noise"], rows
 
 
 PARTS = {

@@ -1,264 +1,176 @@
-"""Rewrite the tables of docs/results.md and docs/speed.md from the saved results.
+"""Rewrite the tables of docs/results.md and README.md from the saved results.
 
-python benchmarks/tables.py
+    python benchmarks/tables.py
+
+A table follows the marker `<!-- table: NAME -->`. If NAME is not in `TABLES`, it is a script in
+this folder, whose `table()` gives the header and the rows. A missing result is an error.
 """
 
 import re
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
+from accuracy import METHODS, SEEDS, row
 from common import load
-from fits import RIVALS, SETS
-from lopsided import ROWS as LOPSIDED_ROWS
-from shortcuts import CASES as SHORTCUT_CASES
+from fits import SETS
+from outside import ADAPTERS, SCALINGS
 
-PAGES = [
-    Path(__file__).parents[1] / "docs" / name
-    for name in ("results.md", "sites.md", "speed.md", "study.md")
-]
-METHODS = [
-    *("linear", "fedavg", "mdmn", "mdmn-plus", "dann", "fact", "kd3a", "mdan", "dan", "adda"),
-    *("sa", "tca", "itl", "fada"),
-]
+PAGES = [Path(__file__).parents[1] / name for name in ("README.md", "docs/results.md")]
+EVERY_METHOD = ("spoken_digits", "emg")
+BESIDE = {
+    "The default": "auto",
+    "Logistic regression": "logistic shared",
+    "The same, scaled by site": "logistic site",
+}
+IN_WORDS = {
+    "spoken_digits": "Spoken digits",
+    "emg": "Arm muscle signals",
+    "eeg": "EEG",
+    "stroke": "Outcome of a stroke, AUC",
+}
+DIGITS = {"mnist": "to-plain-digits", "usps": "to-plain-digits", "mnist-m": "to-mnist-m"}
+PAPER = {
+    "fedavg": (94.6, 89.4, 60.8),
+    "dann": (97.9, 89.3, 68.8),
+    "mdan": (97.2, 90.1, 68.5),
+    "mdmn": (98.0, 94.5, 83.8),
+}
+"""Li, Murias, Major, Dawson and Carlson (2018), in the order of `DIGITS`."""
 
 
-def table(header, rows):
-    lines = [header, ["---"] * len(header), *rows] if rows else []
-    return "".join("| " + " | ".join(map(str, line)) + " |\n" for line in lines)
+def scores(name, method, targets=None, variant=None):
+    """In percent, (seeds, targets). Outside baselines are not random, unless the rows are."""
+    seeds = SEEDS if method in METHODS or variant == "lopsided" else SEEDS[:1]
+    saved = (load(f"accuracy-{name}")[row(method, seed, variant)] for seed in seeds)
+    return 100 * np.array([[own[t]["score"] for t in targets or SETS[name].aside] for own in saved])
 
 
-def cell(scores, targets=None):
-    """Mean over targets and seeds in percent, and the deviation over seeds where there are some."""
-    if not scores:
-        return ""
-    seeds = 100 * np.mean(list(zip(*(scores[t] for t in targets or scores), strict=False)), axis=1)
-    return f"{seeds.mean():.1f}" + (f" ± {seeds.std(ddof=1):.1f}" if len(seeds) > 1 else "")
+def cell(found, worst=False):
+    """The mean, its standard deviation over seeds, and the worst target's mean."""
+    text = f"{found.mean():.1f}"
+    text += f" ± {found.mean(axis=1).std(ddof=1):.1f}" if len(found) > 1 else ""
+    return text + (f" ({found.mean(axis=0).min():.0f})" if worst else "")
+
+
+def best_of_skada(name, targets=None):
+    tried = (f"{adapter} {scaling}" for adapter in ADAPTERS for scaling in SCALINGS)
+    return max((scores(name, method, targets) for method in tried), key=np.mean)
+
+
+def heading(name, targets):
+    return f"`{name}`{', AUC' * (SETS[name].score == 'auc')} ({len(targets)})"
+
+
+def readme():
+    def line(name):
+        found = (scores(name, method) for method in BESIDE.values())
+        return [f"{IN_WORDS[name]} ({len(SETS[name].aside)})", *(f"{s.mean():.1f}" for s in found)]
+
+    return ["Data (targets)", *BESIDE], [line(name) for name in IN_WORDS]
+
+
+def digits():
+    def line(label, method):
+        cells = [cell(scores(name, method, [target])) for target, name in DIGITS.items()]
+        if method in PAPER:
+            cells = [f"{ours} [{paper}]" for ours, paper in zip(cells, PAPER[method], strict=True)]
+        return [label, *cells]
+
+    rows = [line("Logistic regression", "logistic shared"), line("`fedavg`, source only", "fedavg")]
+    rows += [line(f"`{method}`", method) for method in ("dann", "mdan", "mdmn", "auto")]
+    return ["Ours [the paper's]", "MNIST", "USPS", "MNIST-M"], rows
 
 
 def methods():
-    rivals = {name: RIVALS[name] for name in ("emg", "heart")}
-
-    def row(label, kind, method):
-        found = {name: load(f"{kind}-{name}").get(method, {}) for name in rivals}
-        whole = {name: found[name].keys() >= set(targets) for name, targets in rivals.items()}
-        return [label, *(cell(found[n], rivals[n]) if whole[n] else "" for n in rivals)]
-
-    rows = [row(f"`{method}`", "accuracy", method) for method in METHODS]
-    rows += [row(f"pooled {method}", "outside", method) for method in load("outside-heart")]
-    return table(["Method", *(f"`{name}`" for name in rivals)], [r for r in rows if any(r[1:])])
-
-
-def headline(group):
-    """The `group` of each set's targets, tuning or aside, for the methods that have them all."""
-    rows, ours = [], ("linear", "fedavg", "mdmn", "mdmn-plus")
-    for name, data in SETS.items():
-        results, targets = load(f"accuracy-{name}"), getattr(data, group)
-        targets = [target for target in targets if target in results.get("fedavg", {})]
-        if not targets:
-            continue
-        whole = {m: results[m] for m in ours if results.get(m, {}).keys() >= set(targets)}
-        changes = [
-            np.mean(whole[method][target]) - np.mean(whole["fedavg"][target])
-            for method in whole.keys() & {"mdmn", "mdmn-plus"}
-            for target in targets
-        ]
-        label = f"`{name}`" + " (AUC)" * (data.score == "auc")
-        cells = (cell(whole.get(method), targets) for method in ours)
-        rows.append([label, len(targets), *cells, f"{100 * min(changes):+.1f}" if changes else ""])
-    return table(["Data", "Targets", *(f"`{m}`" for m in ours), "Worst target"], rows)
-
-
-def lopsided():
-    rows = [
-        [f"`{name}`", kind, *(f"{100 * entry[row]:.1f}" for row in LOPSIDED_ROWS)]
-        for name, cases in load("lopsided").items()
-        for kind, entry in cases.items()
-    ]
-    return table(["Data", "Target", *(f"`{row}`" for row in LOPSIDED_ROWS)], rows)
-
-
-def planted():
-    rows, keys = [], ["fedavg", "fedavg without", "mdmn-plus", "mdmn-plus without"]
-    for case, runs in load("guard-planted").items():
-        named = sum(len({*run["corrupted"]} & {*run["accused"]}) for run in runs)
-        wrong = sum(len({*run["accused"]} - {*run["corrupted"], None}) for run in runs)
-        low, high, ours, best = (np.mean([run[key] for run in runs]) for key in keys)
-        rows.append(
-            [
-                f"`{case}`",
-                f"{named} of {sum(len(run['corrupted']) for run in runs)}",
-                wrong,
-                *(cell({case: [run[key] for run in runs]}) for key in keys),
-                f"{(ours - low) / (high - low):.0%}" if high - low > 0.02 else "No gap",
-                f"{(ours - low) / (best - low):.0%}",
-            ]
-        )
-    scores = ["`fedavg`", "Without them", "`mdmn-plus`", "Without them"]
-    return table(["Data", "Named", "Wrongly named", *scores, "Won back", "Strictly"], rows)
-
-
-def accusations():
-    def row(case, runs):
-        sources, accused = sum(r["sources"] for r in runs), sum(len(r["accused"]) for r in runs)
-        caught, odd = (
-            sum(r["swapped"] in r[f"then {key}"] for r in runs) for key in ("accused", "different")
-        )
-        return [
-            f"`{case}`",
-            f"{accused} of {sources:,} ({accused / sources:.1%})",
-            sum(len(r["different"]) for r in runs),
-            f"{caught} of {len(runs)}",
-            odd,
-            sum(len({*r["then accused"]} - {r["swapped"], None}) for r in runs),
-        ]
-
-    heading = ["Clean: accused", "Different", "Swap: caught", "Only different", "Others accused"]
-    return table(["Data", *heading], [row(*each) for each in load("guard-accusations").items()])
-
-
-def identical():
-    rows = [
-        [
-            f"`{case}`",
-            f"{max(r['weight'] for r in runs):.3f}",
-            *(f"{sum(bool(r[k]) for r in runs)} of {len(runs)}" for k in ("told apart", "named")),
-        ]
-        for case, runs in load("identical").items()
-    ]
-    return table(["Data", "Largest weight", "Runs that tell two apart", "Runs that name one"], rows)
-
-
-def verdicts():
-    def count(case, studies, rule):
-        right = "a harmful" if case.startswith("planted") else ""
-        found = sum(any(v.startswith(right) for v in study[rule]) for study in studies)
-        return f"{found} of {len(studies)}"
-
-    rows = [
-        [f"`{case}`", *(count(case, studies, rule) for rule in ("now", "by seeds alone"))]
-        for case, studies in load("study-verdicts").items()
-    ]
-    return table(["Case", "Studies with a verdict", "By seeds alone, uncorrected"], rows)
-
-
-def graph():
-    names = {
-        "spearman": "`rotated`: Spearman correlation of the target's weights with nearness",
-        "neighbours": "`rotated`: sites, of 6, whose strongest edge is to a neighbour",
-        "rand": "`hospitals`: adjusted Rand index of the graph's groups against the planted ones",
+    lines = {
+        "Logistic regression": partial(scores, method="logistic shared"),
+        "The same, scaled by site": partial(scores, method="logistic site"),
+        "skada's best": best_of_skada,
+        **{f"`{method}`": partial(scores, method=method) for method in METHODS},
     }
     rows = [
-        [names[key], ", ".join(f"{round(run[key], 2):g}" for run in runs)]
-        for runs in load("graph").values()
-        for key in runs[0]
+        [label, *(cell(of(name), worst=True) for name in EVERY_METHOD)]
+        for label, of in lines.items()
     ]
-    return table(["Measure", "Each seed"], rows)
+    return ["Method", *(heading(name, SETS[name].aside) for name in EVERY_METHOD)], rows
 
 
-def whole_run():
+def default_beside(kind, names, variant=None):
+    def line(name):
+        targets = getattr(SETS[name], kind)
+        found = [scores(name, method, targets, variant) for method in BESIDE.values()]
+        found += [] if variant else [best_of_skada(name, targets)]
+        return [heading(name, targets), *(cell(each, worst=True) for each in found)]
+
+    return ["Data", *BESIDE, *["skada's best"] * (not variant)], [line(name) for name in names]
+
+
+def convergence():
+    """Seed 0's mean score with the rounds that the schedule chose, and with twice as many."""
+
+    def change(name, method):
+        saved = load(f"accuracy-{name}")
+        fits = (saved[row(method, 0, variant)] for variant in (None, "longer"))
+        means = (100 * np.mean([own[t]["score"] for t in SETS[name].aside]) for own in fits)
+        return " to ".join(f"{mean:.1f}" for mean in means)
+
+    names = EVERY_METHOD[:3]
+    rows = [[f"`{m}`", *(change(name, m) for name in names)] for m in ("fedavg", "mdmn")]
+    return ["With twice the rounds", *(f"`{name}`" for name in names)], rows
+
+
+def gate():
+    found = {
+        name: load("gate")[f"linear:{name}"] for name in ("heart", "stroke", "gusto", "landmine")
+    }
+    labels = {"cost": "Mean over the sites", "worst": "The site that loses most"}
     rows = [
-        [f"`fedmdmn run {name}`", f"{r['seconds']} s", f"{r['peak_gb']} GB", f"{r['accuracy']:.1%}"]
-        for name, r in load("whole-run").items()
+        [words, *(f"{own[key]:z.2f}" for own in found.values())] for key, words in labels.items()
     ]
-    return table(["Command", "Time", "Peak memory", "Accuracy"], rows)
+    return ["Points of AUC lost", *(f"`{name}`" for name in found)], rows
 
 
-def duration(seconds):
-    return f"{seconds:.2f} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
-
-
-def speed():
-    rows = []
-    for name, pair in sorted(load("speed").items()):
-        ours, other = pair["ours"], pair["other"]
-        rows.append(
-            [
-                name[0].upper() + name[1:] if name.startswith(("flower", "one", "bare")) else name,
-                duration(other["round"]),
-                duration(ours["round"]),
-                f"{other['round'] / ours['round']:.2f}",
-                *(f"{run['startup']:.0f} s" if "startup" in run else "" for run in (other, ours)),
-            ]
-        )
-    return table(["Against", "Its round", "Ours", "Ratio", "Its start-up", "Ours"], rows)
-
-
-def speed_cpu():
-    rows = [
+def dirty():
+    faults, clean = load("dirty_tables").values(), load("false_stops")
+    generated = clean.pop("generated")
+    right = [fault for fault in faults if fault["passed"]]
+    stopped = sum("stopped" in fault for fault in right)
+    checks = sum(own["targets"] for own in clean.values())
+    wrongly = sum(len(own["stopped"]) for own in clean.values())
+    return ["Data", "Cases", "Stopped", "Went on, rightly"], [
+        ["Planted faults", len(faults), stopped, len(right) - stopped],
+        [f"Clean: {len(clean)} bundled and real sets", checks, wrongly, checks - wrongly],
         [
-            name.replace("the first", "The first"),
-            *(duration(pair[side]["round"]) for side in ("other", "ours")),
-            f"{pair['other']['round'] / pair['ours']['round']:.2f}",
-            *(
-                f"{pair[side]['accuracy']:.1%}" if "accuracy" in pair[side] else ""
-                for side in ("other", "ours")
-            ),
-        ]
-        for name, pair in load("speed-cpu").items()
+            "Clean: awkward generated tables",
+            generated["tables"],
+            len(generated["stopped"]),
+            generated["tables"] - len(generated["stopped"]),
+        ],
     ]
-    return table(["Against", "Its CPU time", "Ours", "Ratio", "Its accuracy", "Ours"], rows)
-
-
-def speed_profile():
-    found = load("speed-profile")
-    parts = [part for part in next(iter(found.values()), {}) if part != "setting"]
-    rows = [[part, *(f"{shares[part]:.0%}" for shares in found.values())] for part in parts]
-    return table(["", *found], rows)
-
-
-def gpu():
-    ways = ("cpu", "cuda", "cuda, bfloat16")
-    rows = [
-        [name, *(duration(found[way]["round"]) if way in found else "" for way in ways)]
-        for name, found in load("gpu").items()
-        if name != "machine"
-    ]
-    return table(["A round of", "One core", "GPU", "GPU, bfloat16"], rows)
-
-
-def scale():
-    rows = [
-        [*name.split(", "), duration(r["round"]), f"{r['startup']:.0f} s", f"{r['gb']} GB"]
-        for name, r in load("scale").items()
-    ]
-    return table(["Mode", "Sites", "A round", "Start-up", "Peak memory"], rows)
-
-
-def shortcuts():
-    results = [load(f"shortcuts-{case}") for case in SHORTCUT_CASES]
-    rows = []
-    for key, first in load("shortcuts-emg").items():
-        method, variant = key.split(", ")
-        scores = (cell(found.get(key, {}).get("scores")) for found in results)
-        rows.append([f"`{method}`", variant, *scores, first["exchanges"]])
-    return table(["Method", "", *(f"`{c}`" for c in SHORTCUT_CASES), "Exchanges on `emg`"], rows)
 
 
 TABLES = {
-    "aside": lambda: headline("aside"),
-    "tuning": lambda: headline("tuning"),
-    "lopsided": lopsided,
+    "readme": readme,
+    "digits": digits,
     "methods": methods,
-    "planted": planted,
-    "accusations": accusations,
-    "identical": identical,
-    "verdicts": verdicts,
-    "graph": graph,
-    "whole-run": whole_run,
-    "speed": speed,
-    "speed-cpu": speed_cpu,
-    "speed-profile": speed_profile,
-    "gpu": gpu,
-    "scale": scale,
-    "shortcuts": shortcuts,
+    "convergence": convergence,
+    "aside": partial(default_beside, "aside", ("pacs", "amazon", "reviews", "landmine")),
+    "tuning": partial(default_beside, "tuning", ("spoken_digits", "emg", "eeg", "heart")),
+    "lopsided": partial(default_beside, "aside", EVERY_METHOD[:3], "lopsided"),
+    "gate": gate,
+    "dirty": dirty,
 }
+
+
+def markdown(marker):
+    name = marker[1]
+    header, rows = TABLES[name]() if name in TABLES else import_module(name).table()
+    lines = (" | ".join(map(str, line)) for line in (header, ["---"] * len(header), *rows))
+    return f"<!-- table: {name} -->\n" + "".join(f"| {line} |\n" for line in lines)
+
 
 if __name__ == "__main__":
     for page in PAGES:
-        page.write_text(
-            re.sub(
-                r"<!-- table: (\S+) -->\n(?:\|.*\n)*",
-                lambda match: f"<!-- table: {match[1]} -->\n{TABLES[match[1]]()}",
-                page.read_text(),
-            )
-        )
+        page.write_text(re.sub(r"<!-- table: (\S+) -->\n(?:\|.*\n)*", markdown, page.read_text()))
