@@ -68,7 +68,11 @@ class Site:
 
     def enough(self, drawn: int) -> float:
         """Of so many rows drawn at random, how many it takes to stand for `least` patients."""
-        return (self.least - 0.5) * max(1, drawn / self.headcount)
+        return (self.least - 0.5) * max(1, drawn / self._drawn_from)
+
+    @cached_property
+    def _drawn_from(self) -> int:
+        return self.patients.of(self.batched).count(np.ones(len(self.batched), bool))
 
     @property
     def index(self) -> int:
