@@ -3,21 +3,21 @@
 from collections import defaultdict
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from fedmdmn.clients import checksums, cohort, site_data
 from fedmdmn.core.exchange import Handler, Inbox
-from fedmdmn.core.method import Part, handlers
+from fedmdmn.core.method import Method, Part, handlers
 from fedmdmn.core.plan import Plan
-from fedmdmn.core.site import Site
+from fedmdmn.core.site import Site, Source
 from fedmdmn.core.state import SiteState
 from fedmdmn.diagnostics.embedding import Embedding
 from fedmdmn.diagnostics.survey import Survey
 from fedmdmn.errors import UserError
 from fedmdmn.methods import method_class, method_for
-from fedmdmn.models.predictor import PREDICTORS, Predictor
+from fedmdmn.models.predictor import PREDICTORS, Model, Predictor
 from fedmdmn.protocol.replies import Receipt
 from fedmdmn.protocol.transport import Withheld
 from fedmdmn.seeds import seed_of
@@ -81,14 +81,20 @@ class SiteFit:
         return Receipt(data=data, answers=checksums.of_answers(self.answers), state="")
 
     def predictor(self, inbox: Inbox) -> Predictor:
-        """The model that the site was sent."""
-        return PREDICTORS[inbox.predictor](self.site.network, inbox)
+        """The model that the site was sent, as this site is to score it."""
+        site, model = self.site, Model(inbox.predictor, inbox)
+        own = self.method.for_validation(site, model) if isinstance(site, Source) else {}
+        return PREDICTORS[model.kind](site.network, {**inbox, **own})
+
+    @cached_property
+    def method(self) -> Method[Any]:
+        return method_for(self.plan, self.site.network)
 
     @cached_property
     def handlers(self) -> dict[str, Handler]:
         plan, network = self.plan, self.site.network
         opted = [Embedding(plan, network)] if plan.scenario.embedding else []
-        return handlers(method_for(plan, network), Survey(plan, network), *opted)
+        return handlers(self.method, Survey(plan, network), *opted)
 
     def handler(self, note: Json) -> Handler:
         """The part's handler that a call asks for."""

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from fedmdmn.core.exchange import Handler, Payload, handler_name
 from fedmdmn.core.plan import Plan
-from fedmdmn.core.site import Site
+from fedmdmn.core.site import Site, Source
 from fedmdmn.core.state import MODEL, Key
 from fedmdmn.core.sums import Sums, Weights
 from fedmdmn.core.traits import Traits
@@ -138,6 +138,10 @@ class Method(Part, Traits, ABC, Generic[Options]):
     def model(self, server: Server) -> Model:
         """What predicts, as things stand: by default the network, the same at every site."""
         return Model("network", self.network.flat.named(server[MODEL]))
+
+    def for_validation(self, site: Source, model: Model) -> Payload:
+        """At a source, what to replace so that the model has not seen its validation rows."""
+        return {}
 
     def tables(self, server: Server) -> dict[str, list[list[object]]]:
         """CSV files for the run's folder, by name: a heading, then rows."""

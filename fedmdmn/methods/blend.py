@@ -9,7 +9,7 @@ from fedmdmn.core.defaults import filled
 from fedmdmn.core.exchange import Payload, PerSite, exchange
 from fedmdmn.core.method import Method, Server
 from fedmdmn.core.plan import Plan
-from fedmdmn.core.site import Site
+from fedmdmn.core.site import Site, Source
 from fedmdmn.data.reader import Inputs
 from fedmdmn.errors import UserError
 from fedmdmn.methods.linear import Linear
@@ -94,7 +94,7 @@ class Blended(Method[BlendOptions]):
         if self.mdmn:
             self.mdmn.finish(server)
             network = self.mdmn.model(server).shared
-        heads, self.separation = sums.heads(server)
+        heads, self.separation = sums.heads(server, self.sums_every_row(plan, max(plan.rows)))
         self._shared = network | heads | {"on_features": torch.tensor(float(sums.on_features))}
         if plan.targets and (self.options.site_views or self.options.own_means is not False):
             replies = server.ask(self.own, self.model(server).shared, sites=plan.targets)
@@ -102,6 +102,9 @@ class Blended(Method[BlendOptions]):
 
     def model(self, server: Server) -> Model:
         return self.model_with(self.options) if self._shared else super().model(server)
+
+    def for_validation(self, site: Source, model: Model) -> Tensors:
+        return self.sums.without_validation(site, model.shared) if model.kind == "blend" else {}
 
     def model_with(self, options: BlendOptions) -> Model:
         """The finished model, less any members that other options would have left out."""

@@ -4,6 +4,8 @@ The heads are linear discriminants, which have a closed form. So they take no st
 sends its curvature once.
 """
 
+from collections.abc import Callable
+from functools import partial
 from math import prod
 
 import numpy as np
@@ -35,6 +37,8 @@ ROWS = 4096
 _VALUES = 2**24
 TEMPERATURES = torch.logspace(-2, 6, 33, base=2)
 _SUMS, _SCATTER = "class sums", "summed scatter"
+_REFIT = ("classes.means", "plain.sizes", "plain.axes", "plain.variances")
+"""What a source needs to take its validation rows out of the plain heads."""
 
 
 class ClassSums(Part):
@@ -47,8 +51,11 @@ class ClassSums(Part):
         self.sizes |= {"views": len(VIEWS), "width": self.width, "tries": len(TEMPERATURES)}
         self.sizes["axes"] = axis_count(self.width, self.count)
 
-    def heads(self, server: Server) -> tuple[Payload, float]:
-        """The tensors of the plain heads, and how far apart two classes usually are."""
+    def heads(self, server: Server, every_row: bool) -> tuple[Payload, float]:
+        """The tensors of the plain heads, and how far apart two classes usually are.
+
+        `every_row` is whether a source may have its validation rows in its sums.
+        """
         model = {"model": server[MODEL]} if self.on_features else {}
         sources, width = self.plan.sources, self.width
         first = server.sum(self.moments, model, sites=sources)
@@ -70,12 +77,38 @@ class ClassSums(Part):
         shares = torch.tensor(self.plan.labels.shares).clamp(min=1 / rows)
         weight, bias = discriminant(means, across)
         heads = {"weight": weight, "bias": bias, "shares": shares}
-        misfits = server.sum(self.misfits, sent | heads, sites=sources)["misfits"]
+        known = means, sizes.float(), across.axes, across.variances
+        refit = dict(zip(_REFIT, known, strict=True)) if every_row else {}
+        misfits = server.sum(self.misfits, sent | heads | refit, sites=sources)["misfits"]
         doubt = (TEMPERATURES / 2).log().square() / 2  # which settles it if few rows validate
         temperature = TEMPERATURES[(misfits + doubt).argmin(dim=1)][:, None]
         classes = Classes(scaling, shares, means, within.axes, within.variances)
         plain = weight / temperature[..., None], bias / temperature + shares.log()
-        return for_any_site(classes, *plain), separation(classes, sizes.float())
+        if refit:
+            refit["plain.variances"] = across.variances * temperature
+        return for_any_site(classes, *plain) | refit, separation(classes, sizes.float())
+
+    def without_validation(self, site: Source, tensors: Payload) -> Payload:
+        """Of a finished blend: the plain heads by which a source may score its validation rows."""
+        scaling = tensors["classes.scaling"]
+        if not (found := self._refitted(site, tensors, lambda x: seen(x, scaling, scaling))):
+            return {}
+        return {"plain.weight": found[0], "plain.bias": found[1] + tensors["classes.shares"].log()}
+
+    def _refitted(
+        self, site: Source, tensors: Payload, views: Callable[[Tensor], Tensor]
+    ) -> tuple[Tensor, Tensor] | None:
+        """Weights and biases, if the source's validation rows had first to leave the class means.
+
+        A row draws its class's mean towards itself, which among many inputs gives its label away.
+        """
+        index = np.intersect1d(self._summed(site), site.validation)
+        if not len(index):
+            return None
+        means, sizes, *spread = (tensors[name] for name in _REFIT)
+        x, classes = self._rows(site, index)
+        left = (sizes - classes.sum(dim=0)).clamp(min=1)[:, None]
+        return discriminant((sizes[:, None] * means - classes.T @ views(x)) / left, Spread(*spread))
 
     def _summed(self, site: Site) -> Index:
         """The training rows. A class is thinned only if that leaves as many out as it keeps.
@@ -169,10 +202,13 @@ class ClassSums(Part):
     @exchange(misfits=Total("losses", ("views", "tries")))
     def misfits(self, site: Site, inbox: Payload) -> Payload:
         """Of the validation rows, at each temperature."""
+        assert isinstance(site, Source)
         found = torch.zeros(len(VIEWS), len(TEMPERATURES))
         if "checked" in site.scratch:
             views = self._views(site, inbox, site.scratch["checked"])
-            scores = views @ inbox["weight"].mT + inbox["bias"][:, None]
+            refitted = self._refitted(site, inbox, partial(self._views, site, inbox))
+            weight, bias = refitted or (inbox["weight"], inbox["bias"])
+            scores = views @ weight.mT + bias[:, None]
             y = site.scratch["answers"].argmax(dim=1).expand(len(VIEWS), -1)
             for i, temperature in enumerate(TEMPERATURES):
                 outputs = (scores / temperature + inbox["shares"].log()).mT

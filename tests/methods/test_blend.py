@@ -40,6 +40,18 @@ def test_the_sums_give_the_pooled_rows_discriminant(tmp_path):
     assert np.allclose(whitening @ within @ whitening, np.eye(3), atol=0.01)
 
 
+def test_validation_rows_that_are_in_the_sums_flatter_neither_scores_nor_confidence(tmp_path):
+    rng = np.random.default_rng(0)
+    means, y = rng.normal(size=(5, 120)) / 8, np.arange(200) % 5
+    data = {site: (means[y] + rng.normal(size=(200, 120)), y) for site in "abt"}
+    keys = {"targets": ["t"], "method": "blend", "forecast": False, "train": {"validation": 0.3}}
+    found = run(keys | {"options": {"blend": {"network": False}}}, tmp_path, data=data)
+    target = found["targets"]["t"]
+    at_sources = np.mean([source["accuracy"] for source in found["sources"].values()])
+    assert at_sources == pytest.approx(target["accuracy"], abs=0.1)
+    assert target["confidence"] == pytest.approx(target["accuracy"], abs=0.1)
+
+
 @pytest.mark.parametrize("made", [lambda site: site, lopsided])
 def test_own_means_find_a_targets_classes_whatever_their_shares(tmp_path, made):
     data = speakers(seed=5)
