@@ -15,6 +15,7 @@ from typing import Annotated, Any
 import typer
 
 from fedmdmn import api
+from fedmdmn.cli.help import PlainCommand
 from fedmdmn.engines import DEFAULT_ENGINE
 from fedmdmn.errors import RunError, UserError
 from fedmdmn.files import new_file
@@ -35,11 +36,13 @@ Set = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Override a key, such as train.batch_size=64."),
 ]
 Encoding = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Of the rows, if not the run's: cp1252, utf-8.")
+    str | None, typer.Option(metavar="NAME", help="The file's, if not the run's: cp1252, utf-8.")
 ]
 Accept = Annotated[
     list[str] | None,
-    typer.Option(metavar="KIND:NAME", help="Say that the data is right, as a stop prints it."),
+    typer.Option(
+        metavar="KIND:NAME", help="Say that suspect data is right. The error names the entry."
+    ),
 ]
 Engine = Annotated[str, typer.Option(metavar="ray|local", help="Ray's workers, or this process.")]
 Resume = Annotated[bool, typer.Option("--resume", help="Carry on from the checkpoint.")]
@@ -100,7 +103,7 @@ def _options(
     pass
 
 
-@app.command()
+@app.command(cls=PlainCommand)
 def run(
     scenario: Scenario,
     out: Out = None,
@@ -108,7 +111,10 @@ def run(
     engine: Engine = DEFAULT_ENGINE,
     resume: Resume = False,
 ) -> None:
-    """Train on a scenario's sites, and score its targets. With no targets, validate."""
+    """Train at the sources, and predict at the targets.
+
+    With no targets, validate.
+    """
     from fedmdmn.cli.run import show_result
 
     with _resumable():
@@ -118,7 +124,7 @@ def run(
     show_result(result)
 
 
-@app.command()
+@app.command(cls=PlainCommand)
 def validate(
     scenario: Scenario,
     out: Out = None,
@@ -136,12 +142,15 @@ def validate(
     show_validated(found)
 
 
-@app.command()
+@app.command(cls=PlainCommand)
 def coordinate(
     scenario: Scenario,
     address: Annotated[
         str | None,
-        typer.Option(metavar="HOST:PORT", help="As sites reach it; by default its name and 8443."),
+        typer.Option(
+            metavar="HOST:PORT",
+            help="Where the sites reach you; by default this machine's name, port 8443.",
+        ),
     ] = None,
     validating: Annotated[
         bool, typer.Option("--validate", help="Leave out each site in turn, as validate does.")
@@ -150,14 +159,15 @@ def coordinate(
     pairs: Set = None,
     resume: Resume = False,
     invite: Annotated[
-        list[str] | None, typer.Option(metavar="SITE", help="Drop its key, and invite it anew.")
+        list[str] | None,
+        typer.Option(metavar="SITE", help="Forget a site's key, and invite it anew."),
     ] = None,
     wait: Annotated[
         float, typer.Option(metavar="HOURS", min=0, help="How long a site may be away.")
     ] = 168,
-    state: Annotated[
-        Path, typer.Option(help="The folder of its keys, the sites' and the invitations.")
-    ] = Path("coordinator-state"),
+    state: Annotated[Path, typer.Option(help="The folder of keys and invitations.")] = Path(
+        "coordinator-state"
+    ),
     listen: Annotated[
         str, typer.Option(metavar="HOST", help="Listen on this address only.", show_default=False)
     ] = "",
@@ -183,7 +193,7 @@ def coordinate(
         show_result(result)
 
 
-@app.command()
+@app.command(cls=PlainCommand)
 def site(
     config: Annotated[Path, typer.Argument(help="A YAML file that names the invitation and data.")],
     only_check: Annotated[
@@ -202,7 +212,7 @@ def site(
             member.serve(once)
 
 
-@app.command()
+@app.command(cls=PlainCommand)
 def check(
     scenario: Scenario,
     pairs: Set = None,
@@ -210,7 +220,7 @@ def check(
         bool, typer.Option("--sends", help="Show what each site would send, from a brief trial.")
     ] = False,
 ) -> None:
-    """Load, validate and describe the sites. Train nothing."""
+    """Read, check and describe the sites' data. Train nothing."""
     from fedmdmn.cli.run import show_check
     from fedmdmn.cli.sends import show_sends
 
@@ -218,7 +228,7 @@ def check(
     show_sends(found.get("sends", {}))
 
 
-@app.command()
+@app.command(cls=PlainCommand)
 def predict(
     run_dir: Annotated[Path, typer.Argument(help="A finished run's folder.")],
     data: Annotated[Path, typer.Argument(help="New rows, of the kind it was trained on.")],
@@ -240,7 +250,7 @@ def predict(
     write_csv(out, [list(table.columns), *map(list, cells.itertuples(index=False))])
 
 
-@app.command()
+@app.command(cls=PlainCommand)
 def adapt(
     run_dir: Annotated[Path, typer.Argument(help="A finished run's folder.")],
     data: Annotated[Path, typer.Argument(help="One new site's rows, with a few labels or none.")],
@@ -248,13 +258,13 @@ def adapt(
     encoding: Encoding = None,
     accept: Accept = None,
 ) -> None:
-    """Fit a finished run to one new site, and forecast its scores there."""
+    """Fit a finished run to a new site, and forecast its scores."""
     from fedmdmn.cli.run import show_adapted
 
     show_adapted(api.adapt(run_dir, data, out, encoding=encoding, accept=accept or ()))
 
 
-@app.command()
+@app.command(cls=PlainCommand)
 def export(
     run_dir: Annotated[Path, typer.Argument(help="A finished run's folder.")],
     out: Annotated[Path, typer.Option(help="A new ONNX file to write.")] = Path("model.onnx"),
@@ -262,26 +272,26 @@ def export(
         str | None, typer.Option(metavar="NAME", help="Whose model; by default the target's.")
     ] = None,
 ) -> None:
-    """Write a finished run's model, with its scaling, as an ONNX file."""
+    """Write a finished run's model as an ONNX file."""
     print(f"Wrote {api.export(run_dir, out, site=site)}")
 
 
-@app.command()
+@app.command(cls=PlainCommand)
 def report(
     folder: Annotated[Path, typer.Argument(help="A finished run, comparison or study.")],
     pdf: Annotated[bool, typer.Option("--pdf", help="Save each figure as a PDF file too.")] = False,
 ) -> None:
-    """Write report.html and its figures again, from the saved results."""
+    """Write report.html and its figures again."""
     print(f"Wrote {api.report(folder, pdf=pdf)}")
 
 
-@app.command()
+@app.command(cls=PlainCommand)
 def compare(
     scenario: Scenario,
     methods: Annotated[
         str | None,
         typer.Option(
-            metavar="A,B", help="By default the scenario's; the baseline and linear join."
+            metavar="A,B", help="By default the scenario's. The baseline and linear are added."
         ),
     ] = None,
     baseline: Annotated[
@@ -299,12 +309,16 @@ def compare(
     select: Annotated[
         str,
         typer.Option(
-            metavar="RULE", help="Choose from the grid; or rehearsal, target-confidence or oracle."
+            metavar="RULE",
+            help="How to choose from the grid: source-validation, rehearsal, "
+            "target-confidence or oracle.",
         ),
     ] = "source-validation",
     setting: Annotated[
         str,
-        typer.Option(metavar="NAME", help="Or generalisation: the target is absent from training."),
+        typer.Option(
+            metavar="NAME", help="adaptation, or generalisation to keep the target out of training."
+        ),
     ] = "adaptation",
     curves: Annotated[
         bool, typer.Option("--curves", help="Draw the score against rounds and against bytes.")
@@ -344,7 +358,7 @@ def compare(
     show(found)
 
 
-@app.command()
+@app.command(cls=PlainCommand)
 def study(
     scenario: Scenario,
     method: Annotated[
@@ -400,7 +414,7 @@ def study(
     show(found)
 
 
-@app.command()
+@app.command(cls=PlainCommand)
 def init(name: Annotated[str, typer.Argument(help="A bundled scenario, such as digits.")]) -> None:
     """Write a bundled scenario here, to edit."""
     print(f"Wrote {api.init(name)}")

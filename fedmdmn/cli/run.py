@@ -44,7 +44,7 @@ def show_check(found: Json) -> None:
     length = f"{rounds} round{'s' * (rounds != 1)}" if rounds else f"{fewest} rounds or more"
     network = f", {scenario['model']['encoder']} encoder, {length}"
     plan = method if method in ("linear", "auto") else method + network
-    out.print(f"{found['task'].capitalize()} from {shape} inputs: {plan}.")
+    out.print(f"{found['task'].capitalize()} from {shape} inputs. The method is {plan}.")
     show_warnings(Notice(**warning) for warning in found["warnings"])
 
 
@@ -126,5 +126,5 @@ def show_result(saved: Json) -> None:
     if result.matching_weights:
         _show_weights(result)
     show_warnings(result.warnings)
-    graph = ", or graph.png" * bool(result.matching_weights)
+    graph = ", or graph.png" * bool(result.matching_weights and not Graph.of(result).all_alike)
     out.print(f"Saved in {saved['folder']}: open report.html{graph}.", soft_wrap=True)

@@ -26,3 +26,18 @@ def show_table(table: Sequence[Sequence[str]]) -> None:
     for row in rows:
         grid.add_row(*map(Text, row))
     out.print(grid)
+
+
+def show_figures(table: Sequence[Sequence[str]], naming: int = 1) -> None:
+    """Print it in as many parts as fit, so that no figure is broken over two lines.
+
+    The first `naming` columns say which row is which, and are in every part.
+    """
+    columns = list(zip(*filled(table), strict=True))
+    parts = [columns[: naming + 1]]
+    for column in columns[naming + 1 :]:
+        if sum(max(map(len, each)) + 3 for each in (*parts[-1], column)) > out.width:
+            parts.append(columns[:naming])
+        parts[-1].append(column)
+    for part in parts:
+        show_table(list(zip(*part, strict=True)))

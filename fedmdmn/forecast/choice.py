@@ -75,7 +75,7 @@ def chosen(rehearser: Rehearser, method: str) -> Choice:
     if (apart := _separation(rehearser, heads)) >= APART:
         why = f"The classes stand apart: usually by {apart:.1f} standard deviations."
         return _contested(rehearser, plan, [heads, *heads.lesser()], why)
-    why = f"The classes overlap: two are usually {apart:.1f} standard deviations apart."
+    why = f"The classes overlap: their means lie about {apart:.1f} standard deviations apart."
     candidates = [LINEAR, heads, heads.given(own_means=False)]
     return _or_network(rehearser, plan, candidates, whole.given(features=True), why)
 
@@ -130,7 +130,7 @@ def _contested(
     kept = contest.winner(candidates)
     verdict = f"In rehearsal, {candidates[0].words} did clearly worse."
     if kept == candidates[0]:
-        verdict = "No rival clearly beat it." * bool(candidates[1:] and contest.rehearsals)
+        verdict = "No rival did clearly better." * bool(candidates[1:] and contest.rehearsals)
     real, said = kept, [why, verdict, contest.account()]
     if not dict(kept.options).get("network", True):
         real = kept.given(network=True)

@@ -132,8 +132,8 @@ class Contest:
                 for each, own in scores.items()
             )
             said.append(
-                "Sources posed as the target, as they are and made lopsided. On average the "
-                f"{lead.words} at {len(sites)} of them, as they are, was: {'; '.join(means)}."
+                f"With {len(sites)} source{'s' * (len(sites) > 1)} posing as the target, the mean "
+                f"{lead.words} was: {'; '.join(means)}."
             )
         elif not self.folds:
             said.append("Nothing could be rehearsed, since a rehearsal needs two sources.")

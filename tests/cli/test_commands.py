@@ -8,11 +8,13 @@ import pandas as pd
 import pytest
 import torch
 from federations import change, crash_after, run, saved, scenario, write_sites
+from rich.console import Console
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import fedmdmn
 from fedmdmn.cli import commands
+from fedmdmn.cli.tables import show_figures
 from fedmdmn.scenario.files import bundled
 
 
@@ -162,3 +164,16 @@ def test_init_copies_a_bundled_scenario_once(command):
     Path("hospitals.yaml").write_text("edited")
     assert command("init hospitals")[0] == 2
     assert Path("hospitals.yaml").read_text() == "edited"
+
+
+def test_help_describes_the_arguments_in_plain_text(command):
+    code, out, _ = command("predict --help")
+    assert code == 0 and out.count("A finished run's folder.  [required]") == 1
+
+
+def test_a_table_too_wide_for_the_terminal_keeps_each_figure_whole(capsys, monkeypatch):
+    monkeypatch.setattr("fedmdmn.cli.tables.out", Console(width=40))
+    spans = [f"-0.00{n} to +0.00{n}" for n in range(4)]
+    show_figures([["method", *"abcd"], ["mdmn", *spans]])
+    rows = [line for line in capsys.readouterr().out.splitlines() if "mdmn" in line]
+    assert [span for row in rows for span in spans if span in row] == spans

@@ -92,12 +92,11 @@ def learning_curves(result: RunResult, metrics: list[Json], canvas: Canvas) -> I
         points = [
             (line["round"], line[key]) for line in metrics if isinstance(line.get(key), float)
         ]
-        if points:
+        if len(points) > 1:  # a model that is solved in one round has no course
             if key == "domain_loss" and any("weights" in line for line in metrics):
                 caption = _CRITIC
             figure, axes = _over_rounds(3.2, what)
-            marker = "o" if len(points) == 1 else None
-            axes.plot(*zip(*points, strict=True), marker=marker, **line_style(0))
+            axes.plot(*zip(*points, strict=True), **line_style(0))
             yield canvas.picture(key.replace("_", "-"), figure, caption)
     checks = {line["round"]: line["validation"] for line in metrics if "validation" in line}
     scores = {

@@ -47,9 +47,11 @@ def _picture(
             continue
         table = [(getattr(point, axis), point.mean, point.spread) for point in points]
         (x, means, spreads), style = np.array(table, dtype=float).T, line_style(number)
-        axes.fill_between(
-            x, means - spreads, means + spreads, color=style["color"], alpha=0.15, lw=0
-        )
+        lows, highs, colour = means - spreads, means + spreads, style["color"]
+        if (x == x[0]).all():  # as for linear, which sends all its bytes before the first round
+            axes.vlines(x[-1], lows[-1], highs[-1], color=colour, alpha=0.15, lw=8)
+        else:
+            axes.fill_between(x, lows, highs, color=colour, alpha=0.15, lw=0)
         marker = MARKERS[number % len(MARKERS)]
         size = 4 if len(points) > 1 else 7
         (handles[name],) = axes.plot(x, means, marker=marker, markersize=size, **style)

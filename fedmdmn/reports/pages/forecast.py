@@ -30,7 +30,8 @@ def _candidates(result: Result) -> Table:
         ("candidate", "sources as they are", "made lopsided"),
         rows,
         f"Mean {lead.words} in rehearsal. The choice also counts their errors. "
-        "A candidate with no hope after the first fit posed at fewer sources.",
+        "Lopsided means resampled to another mix of classes. A candidate that fell far behind "
+        "was tried at fewer sources.",
     )
 
 
