@@ -76,7 +76,7 @@ class Federation:
         def key(site: str) -> tuple[object, ...]:
             harm = tuple(each for each in scenario.harm if each.site == site)
             drawn = (scenario.seed, harm, site in lopsided) if harm or site in lopsided else None
-            return site, site in scenario.targets, drawn, data, scenario.privacy
+            return site, site in scenario.targets, drawn, data, scenario.privacy, scenario.accept
 
         keys = {site: key(site) for site in sites}
         self.channel.lockstep.wait_until(lambda: self._describing.isdisjoint(keys.values()))

@@ -2,8 +2,9 @@ from collections import Counter
 from itertools import count
 from unittest.mock import Mock
 
+import numpy as np
 import pytest
-from federations import run, scenario, write_sites
+from federations import change, run, scenario, write_sites
 from safetensors.torch import load_file
 
 from fedmdmn.data.arrays.reader import ArraysReader
@@ -83,3 +84,16 @@ def test_inputs_are_agreed_on_once_for_fits_that_differ_only_in_their_method():
     ]
     reader.agree.side_effect = count()
     assert [agreements.by(reader, *each) for each in asked] == [0, 0, 1, 2, 3]
+
+
+def test_a_site_is_described_again_for_a_fit_that_accepts_more(tmp_path):
+    data = write_sites(tmp_path / "sites")
+    change(tmp_path / "sites/a.npz", y=lambda y: np.where(np.arange(40) < 8, "unknown", y))
+    resolved = resolve(scenario(data))
+
+    def work(channel):
+        federation = Federation(channel, resolved.scenario)
+        plans = (federation.enrol(accept=accept).plan for accept in [(), ("unknown-label:*",)])
+        return [len(plan.labels.classes) for plan in plans]
+
+    assert simulate("local", resolved.scenario, resolved.sites, tmp_path / "own", work) == [2, 3]
