@@ -42,7 +42,15 @@ def spread_of(fit: Fit, model: Model) -> float:
     doubt = 1.0 if fit.plan.task.has_noise else 0.15 if model.kind == "linear" else 0.4
     if _trial(fit):
         return spread_from(validation_misfits(fit).numpy(), doubt)
-    return spread_from(fit.sum(probes.calibrate, taught(fit), model)["misfits"].numpy(), doubt)
+    spread = spread_from(fit.sum(probes.calibrate, taught(fit), model)["misfits"].numpy(), doubt)
+    plan, method = fit.plan, fit.method
+    if not (isinstance(method, Linear) and plan.every_row and method.options.ridge is None):
+        return spread
+    # Fitted rows lie closer than new ones will, and would have the tuned ridge undone.
+    if not plan.task.has_noise:
+        return max(spread, 1.0)
+    rows = sum(plan.rows[plan.index[site]] for site in plan.sources)
+    return spread * rows / max(rows - method.optimism(fit.server), 1)  # Craven and Wahba 1979
 
 
 def expectations(

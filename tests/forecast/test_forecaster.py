@@ -170,3 +170,19 @@ def test_shifted_columns_are_in_order_of_effect_not_of_difference(tmp_path):
     weight, age, height = shifted[0], *sorted(shifted[1:], key=lambda each: each["column"])
     assert weight["column"] == "weight" and weight["effect"] > 0.3
     assert height["difference"] < -3 and age["missing"] == pytest.approx(2 / 3, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("task", "score", "within"), [("classification", "auc", 0.04), ("regression", "mae", 0.1)]
+)
+def test_a_linear_model_is_not_trusted_for_fitting_the_rows_that_it_was_given(
+    tmp_path, task, score, within
+):
+    rng, data = np.random.default_rng(0), {}
+    slopes = rng.normal(size=50) / 7
+    for site, rows in {"a": 300, "t": 2000}.items():
+        z = (x := rng.normal(size=(rows, 50))) @ slopes + rng.logistic(size=rows)
+        data[site] = x, z if task == "regression" else (z > 0).astype(int)
+    keys = {"data": {"task": task}, "targets": ["t"], "method": "linear", "forecast": True}
+    target = run(keys, tmp_path, data=data)["targets"]["t"]
+    assert target["forecast"][score]["estimate"] == pytest.approx(target[score], rel=within)
