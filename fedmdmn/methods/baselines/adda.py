@@ -6,7 +6,7 @@ off as the frozen one's.
 Checked against https://github.com/erictzeng/adda, which trains both players by Adam at a fifth of
 the source's rate, and shows the discriminator the network's outputs. Here it sees the encoder's
 features, and several targets average one encoder. The finished model is the targets', so it may
-score low at the sources. Tried: `weight` 0.03 and 0.3, and on digits 0.0003, 0.003 and 0.03.
+score low at the sources. Tried: `weight` 0.0003, 0.003, 0.03 and 0.3.
 """
 
 import torch
@@ -41,7 +41,8 @@ class Adda(Method[AddaOptions]):
         self.discriminator = Discriminator(plan, network, sides(plan), self.options)
         self.first_rounds = (plan.rounds + 1) // 2
         # No label holds the target's encoder in place, and a deep one soon forgets the classes.
-        usual = 0.003 if plan.inputs.modality == "image" else 0.03
+        gentle = plan.inputs.modality == "image" or plan.scenario.model.view == "tamed"
+        usual = 0.003 if gentle else 0.03
         self.weight = usual if self.options.weight is None else self.options.weight
 
     def start(self, server: Server) -> None:

@@ -6,7 +6,7 @@ The target trains the encoder until they agree.
 Checked against the abstract and https://github.com/jonas-lippl/FACT, whose weight is 1 / classes.
 Here two random halves of the sources train each round, so that it sees as many rows as other
 methods; `all_sources: false` draws two sources, as published. The target runs the predictors
-without dropout. Tried: `weight` 0.3, 1 and 3.
+without dropout. Tried: `weight` 0.1, 0.3, 1 and 3.
 """
 
 import torch
@@ -40,7 +40,8 @@ class Fact(Method[FactOptions]):
         super().__init__(plan, network)
         self.supervised = Supervised(plan, network, unsummed=("update",))
         authors = 1 / plan.labels.outputs  # they take the mean over classes, not the sum
-        usual = {"vector": 3.0, "counts": authors}.get(plan.inputs.modality, 0.3)
+        vector = 0.1 if plan.scenario.model.view == "tamed" else 3.0
+        usual = {"vector": vector, "counts": authors}.get(plan.inputs.modality, 0.3)
         self.weight = usual if self.options.weight is None else self.options.weight
         self.in_predictor = network.flat.mask("predictor")
         self.heads = Heads(network)

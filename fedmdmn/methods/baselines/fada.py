@@ -61,8 +61,9 @@ class Fada(Aligning[FadaOptions]):
         self.steps.unsummed, self.steps.private = ("update",), True
         self.discriminator = Discriminator(plan, network, pairs(plan), self.options)
         self.disentangler = Disentangler(network, plan.labels.outputs)
-        # Gains are sums over a sample's rows. On images, unscaled, they cost accuracy.
-        usual = 0.01 if plan.inputs.modality == "image" else 1.0
+        # Gains are sums over a sample's rows. Unscaled, they cost these networks accuracy.
+        scaled = plan.inputs.modality == "image" or plan.scenario.model.view == "tamed"
+        usual = 0.01 if scaled else 1.0
         self.attention = usual if self.options.attention is None else self.options.attention
 
     def start(self, server: Server) -> None:
