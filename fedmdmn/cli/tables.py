@@ -34,6 +34,9 @@ def show_figures(table: Sequence[Sequence[str]], naming: int = 1) -> None:
     The first `naming` columns say which row is which, and are in every part.
     """
     columns = list(zip(*filled(table), strict=True))
+    if sum(max(map(len, column)) + 1 for column in columns) < out.width:
+        show_table(table)
+        return
     parts = [columns[: naming + 1]]
     for column in columns[naming + 1 :]:
         if sum(max(map(len, each)) + 3 for each in (*parts[-1], column)) > out.width:

@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from fedmdmn.cli.tables import show_table, show_warnings
+from fedmdmn.cli.tables import show_figures, show_warnings
 from fedmdmn.reports import validated
 from fedmdmn.results.validation import Validation
 from fedmdmn.terminal import out
@@ -16,7 +16,7 @@ def show_validation(validation: Validation) -> None:
     tables = [validated.pooled_table(validation)]
     tables += [validated.subgroup_table(validation)] if validation.subgroups else []
     for table in tables:
-        show_table([table.columns, *table.rows])
+        show_figures([table.columns, *table.rows])
 
 
 def show_validated(saved: Json) -> None:

@@ -109,10 +109,11 @@ def _or_network(
     first = _contested(rehearser, plan, candidates, why)
     if first.candidate.method != LINEAR.method:
         return first
-    held = f"{first.why} On the sources' validation rows a network"
+    where = "the sources' validation rows"
     if not _network_promises(rehearser):
-        return replace(first, why=f"{held} did not clearly beat it.")
-    why = f"{held} clearly beat it."
+        why = f"{first.why} On {where} a network did not clearly beat linear."
+        return replace(first, why=why)
+    why = f"{first.why} But on {where} a network clearly beat linear."
     if not first.folds:
         return Choice(network, why)
     final = _contested(rehearser, plan, [first.candidate, network], why)
@@ -130,7 +131,8 @@ def _contested(
     kept = contest.winner(candidates)
     verdict = f"In rehearsal, {candidates[0].words} did clearly worse."
     if kept == candidates[0]:
-        verdict = "No rival did clearly better." * bool(candidates[1:] and contest.rehearsals)
+        rivalled = bool(candidates[1:] and contest.rehearsals)
+        verdict = f"No rival did clearly better than {kept.words}." * rivalled
     real, said = kept, [why, verdict, contest.account()]
     if not dict(kept.options).get("network", True):
         real = kept.given(network=True)

@@ -104,7 +104,7 @@ def learning_curves(result: RunResult, metrics: list[Json], canvas: Canvas) -> I
         for site, first in next(iter(checks.values()), {}).items()
         if "score" in first
     }
-    if scores:
+    if scores and len(metrics) > 1:
         shown = score_named("accuracy") if result.classes else task_in(result).scores[0]
         figure, axes = _over_rounds(5.6, shown.words)
         worst_first = sorted(scores, key=lambda site: shown.sign * scores[site][-1])
