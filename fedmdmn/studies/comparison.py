@@ -24,7 +24,7 @@ from fedmdmn.studies.experiments import Bench
 from fedmdmn.studies.layouts import Layout, layouts_of
 from fedmdmn.studies.ranking import standings
 from fedmdmn.studies.rows import Row, method_in, rows_of
-from fedmdmn.studies.selection import ORACLE, REHEARSAL, Candidate
+from fedmdmn.studies.selection import ORACLE, REHEARSAL, SOURCE_VALIDATION, Candidate
 from fedmdmn.studies.statistics import mean, score_for
 from fedmdmn.studies.trials import Probes, Template, Templates, Trial, check_size
 from fedmdmn.tasks.task import Score, Task, task_of
@@ -185,8 +185,9 @@ class _Bracket:
                 entries[label].add_score(score.name, mean(means))
 
 
-def _template_of(templates: Templates, row: Row, point: Json) -> Template:
-    choosing: Json = {"options.linear.every_row": False} if len(row.points) > 1 else {}
+def _template_of(templates: Templates, row: Row, point: Json, select: str) -> Template:
+    held_back = len(row.points) > 1 and select == SOURCE_VALIDATION
+    choosing: Json = {"options.linear.every_row": False} if held_back else {}
     spared: Json = {"participation": {}} if row.everyone else {}
     template = templates.get(row.method, choosing | spared | row.variant | point)
     if template.resolved.sites != templates.base.sites:
@@ -234,7 +235,7 @@ def compare(
     check_size(sum(len(row.points) for row in rows.values()) * len(distinct) * seeds)
 
     tried = [
-        (label, point, _template_of(templates, row, point))
+        (label, point, _template_of(templates, row, point, select))
         for label, row in rows.items()
         for point in row.points
     ]

@@ -20,7 +20,7 @@ from fedmdmn.studies.trials import Probes, Template, Trial
 from fedmdmn.tasks import task_class
 from fedmdmn.tasks.task import Score, task_in
 
-REHEARSAL, ORACLE = "rehearsal", "oracle"
+SOURCE_VALIDATION, REHEARSAL, ORACLE = "source-validation", "rehearsal", "oracle"
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def _oracle(batch: Batch, candidate: Candidate, target: str, score: Score) -> li
 
 
 RULES: dict[str, Rule] = {
-    "source-validation": partial(_by_run, _source_validation),
+    SOURCE_VALIDATION: partial(_by_run, _source_validation),
     "target-confidence": partial(_by_run, _target_confidence),
     REHEARSAL: _rehearsal,
     ORACLE: _oracle,

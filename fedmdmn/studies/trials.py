@@ -165,7 +165,8 @@ class Templates:
         keys = {**self._overrides, **(settings or {}), "method": method}
         resolved = resolve(self._source, keys, self._methods)
         scenario = resolved.scenario
-        key = json.dumps([scenario.data, scenario.model.pretrained])
+        read_by = scenario.data, scenario.model.pretrained, scenario.accept
+        key = json.dumps([*read_by, scenario.privacy.min_count])
         if key not in self._inventories:
             self._inventories[key] = take_inventory(resolved)
         inventory = self._inventories[key]

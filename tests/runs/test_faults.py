@@ -103,7 +103,8 @@ def test_memory_is_flat_over_hundreds_of_rounds(tmp_path, keys):
         if done in (100, 400):
             gc.collect()
             sys._clear_type_cache()  # it keeps up to 4,096 names that C code has looked up
-            seen[done] = psutil.Process().memory_info().rss, sys.getallocatedblocks()
+            own = psutil.Process().memory_info()  # less the libraries that a checkpoint pages in
+            seen[done] = own.rss - getattr(own, "shared", 0), sys.getallocatedblocks()
 
     changes = {"rounds": 400, "train.local_steps": 1, "engine.checkpoint_seconds": 1}
     run_into(tmp_path / "run", resolve(keys, changes), "local", False, on_round)

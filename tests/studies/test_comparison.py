@@ -15,6 +15,7 @@ from fedmdmn.methods.fedavg import FedAvg
 from fedmdmn.runs.run import Run
 from fedmdmn.studies import markup
 from fedmdmn.studies.grid import read_grid
+from fedmdmn.studies.trials import Templates
 
 pytestmark = pytest.mark.usefixtures("brief_survey")
 TWO = {"a": 0, "b": 1}
@@ -369,3 +370,17 @@ def test_ray_gives_the_local_scores_survives_failed_runs_and_leaves_no_process(
     local = compare(scenario, "local", seeds=2)["methods"]
     assert saved["fedavg"]["targets"] == local["fedavg"]["targets"]
     assert saved["fragile_method:Fragile"]["mean"] is None
+
+
+@pytest.mark.parametrize(("select", "every_row"), [("source-validation", False), ("oracle", True)])
+def test_linear_holds_rows_back_only_if_they_choose(federation, compare, select, every_row):
+    keys = {"methods": ["linear"], "baseline": "linear", "select": select}
+    found = compare(federation(TWO), grid={"options.linear.ridge": [1, 2]}, **keys)
+    [target] = found["methods"]["linear"]["targets"]
+    assert result(found, "linear", target)["every_row"] == every_row
+
+
+def test_which_sites_sit_out_follows_a_varied_min_count(federation):
+    templates = Templates(federation(TWO), {})
+    assert not templates.get("fedavg").inventory.sitting_out
+    assert templates.get("fedavg", {"privacy.min_count": 10_000}).inventory.sitting_out
