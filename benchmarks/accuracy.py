@@ -22,6 +22,8 @@ METHODS = [
 ]
 SEEDS = (0, 1, 2)
 MANY_SITES = 10
+ON_VECTORS = {"dann": {"weight": 0.1}}
+"""Better at the tuning targets than the default, which is its paper's."""
 
 
 def groups(targets, sites):
@@ -73,6 +75,8 @@ def compare(name, targets, args):
                 keys["rounds"] = 2 * done
             if method == "auto":
                 return sites.fit(**choice(group, seed) | keys)
+            if sites.scenario.data["kind"] != "digits":
+                keys["options"] = ON_VECTORS
             return fitted(sites, method, targets=group, seed=seed, **keys)
 
         for seed in args.seeds:

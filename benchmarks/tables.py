@@ -18,7 +18,7 @@ from fits import SETS
 from outside import ADAPTERS, SCALINGS
 
 PAGES = [Path(__file__).parents[1] / name for name in ("README.md", "docs/results.md")]
-EVERY_METHOD = ("spoken_digits", "emg")
+EVERY_METHOD = ("spoken_digits", "emg", "eeg")
 BESIDE = {
     "The default": "auto",
     "Logistic regression": "logistic shared",
@@ -28,6 +28,8 @@ IN_WORDS = {
     "spoken_digits": "Spoken digits",
     "emg": "Arm muscle signals",
     "eeg": "EEG",
+    "pacs": "Pictures in another style",
+    "reviews": "Reviews of other goods",
     "stroke": "Outcome of a stroke, AUC",
 }
 DIGITS = {"mnist": "to-plain-digits", "usps": "to-plain-digits", "mnist-m": "to-mnist-m"}
@@ -116,20 +118,22 @@ def convergence():
         means = (100 * np.mean([own[t]["score"] for t in SETS[name].aside]) for own in fits)
         return " to ".join(f"{mean:.1f}" for mean in means)
 
-    names = EVERY_METHOD[:3]
+    names = EVERY_METHOD
     rows = [[f"`{m}`", *(change(name, m) for name in names)] for m in ("fedavg", "mdmn")]
     return ["With twice the rounds", *(f"`{name}`" for name in names)], rows
 
 
 def gate():
-    found = {
-        name: load("gate")[f"linear:{name}"] for name in ("heart", "stroke", "gusto", "landmine")
-    }
+    found = {name: load("gate")[f"linear:{name}"] for name in ("heart", "stroke", "gusto", "landmine")}
     labels = {"cost": "Mean over the sites", "worst": "The site that loses most"}
-    rows = [
-        [words, *(f"{own[key]:z.2f}" for own in found.values())] for key, words in labels.items()
-    ]
+    rows = [[words, *(f"{own[key]:z.2f}" for own in found.values())] for key, words in labels.items()]
     return ["Points of AUC lost", *(f"`{name}`" for name in found)], rows
+
+
+def audit():
+    labels = {"epsilon 3": "3", "epsilon 1": "1", "no noise": "1, with the noise off (200 sites)"}
+    bounds = (f"{load('privacy-audit')[key]['at_least']:.2f}" for key in labels)
+    return ["Stated epsilon", *labels.values()], [["Shown to be at least", *bounds]]
 
 
 def dirty():
@@ -156,10 +160,11 @@ TABLES = {
     "digits": digits,
     "methods": methods,
     "convergence": convergence,
-    "aside": partial(default_beside, "aside", ("pacs", "amazon", "reviews", "landmine")),
+    "aside": partial(default_beside, "aside", ("pacs", "reviews", "stroke", "landmine")),
     "tuning": partial(default_beside, "tuning", ("spoken_digits", "emg", "eeg", "heart")),
-    "lopsided": partial(default_beside, "aside", EVERY_METHOD[:3], "lopsided"),
+    "lopsided": partial(default_beside, "aside", EVERY_METHOD, "lopsided"),
     "gate": gate,
+    "audit": audit,
     "dirty": dirty,
 }
 
