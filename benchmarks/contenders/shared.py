@@ -41,7 +41,7 @@ class Stopwatch:
 
 
 def report(**found):
-    print("\nRESULT", json.dumps(found), flush=True)
+    print(f"\nRESULT {json.dumps(found)}", flush=True)  # whole, as two workers share the log
 
 
 def begun(channel):
