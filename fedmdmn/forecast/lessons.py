@@ -1,6 +1,6 @@
 """What a finished model would score at a target that handed over a few labels, as to `adapt`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from torch import Tensor
@@ -11,14 +11,12 @@ from fedmdmn.core.exchange import Inbox, record
 from fedmdmn.data.features import Features, Index
 from fedmdmn.data.labels import is_labelled
 from fedmdmn.forecast import teaching
-from fedmdmn.forecast.implied import Belief
 from fedmdmn.forecast.labelled import Sample
 from fedmdmn.forecast.track_record import TrackRecord
 from fedmdmn.methods import method_class
 from fedmdmn.models.predictor import BlendPredictor, Tensors
 from fedmdmn.protocol.replies import Reply
 from fedmdmn.seeds import seed_of
-from fedmdmn.tasks.incidence import BASELINE, relevelled
 
 
 class Lesson(Reply):
@@ -65,19 +63,6 @@ def _taught(
     task, predictor = fit.plan.task, fit.predictor(inbox)
     if isinstance(predictor, BlendPredictor) and predictor.finds_means:
         return predictor.taught(features, sample.index, sample.y)
-    before = predictor.outputs(features, np.arange(len(features)))
-    belief, prior = Belief.calibrated(task, before, spread), TrackRecord().prior()
-    if method_class(fit.plan.scenario.method).self_trains:  # which may be far too sure of itself
-        prior = replace(prior, slope=1)
-    change = sample.recalibration(task, belief, prior)
-    taught = Inbox(
-        predictor.recalibrated(change.slope / (1 if task.has_noise else spread), change.offsets)
-    )
-    taught.predictor = inbox.predictor
-    taught |= teaching.last_layer(task, fit.predictor(taught), features, sample, belief.noise)
-    if horizon := task.labels.horizon:
-        after = fit.predictor(taught).outputs(features, sample.index)
-        taught[BASELINE] = relevelled(
-            taught[BASELINE], sample.y, before[sample.index], after, horizon
-        )
-    return taught
+    self_trained = method_class(fit.plan.scenario.method).self_trains
+    basis = TrackRecord(spread=spread)
+    return teaching.refit(task, predictor, features, sample, basis, self_trained).tensors

@@ -1,6 +1,7 @@
 """A few of a site's labels train its model. Cross-validation keeps what is said of it honest."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -10,8 +11,11 @@ from torch import Tensor
 from fedmdmn.data.features import Features, Index
 from fedmdmn.forecast.implied import Belief
 from fedmdmn.forecast.labelled import Sample
+from fedmdmn.forecast.track_record import TrackRecord
 from fedmdmn.models.predictor import BlendPredictor, Predictor, Tensors
+from fedmdmn.results.sites import Recalibration
 from fedmdmn.seeds import thinned
+from fedmdmn.tasks.incidence import BASELINE, relevelled
 from fedmdmn.tasks.task import Task
 from fedmdmn.values import Floats
 
@@ -42,7 +46,43 @@ def own_means(blend: BlendPredictor, features: Features, sample: Sample) -> tupl
     return blend.tensors() | tensors, outputs
 
 
-def last_layer(
+@dataclass(frozen=True)
+class Refit:
+    """What labels make of a model that finds no means of its own."""
+
+    tensors: Tensors
+    recalibration: Recalibration
+    belief: Belief
+    """Once recalibrated."""
+    has_new_weights: bool
+
+
+def refit(
+    task: Task,
+    predictor: Predictor,
+    features: Features,
+    sample: Sample,
+    record: TrackRecord,
+    self_trained: bool,
+) -> Refit:
+    """Recalibrate a model, and give it a new last layer if that is better still."""
+    # No rehearsal tells how much too sure self-training left a model.
+    prior = replace(record.prior(), slope=1) if self_trained else record.prior()
+    before = predictor.outputs(features, np.arange(len(features)))
+    belief = Belief.calibrated(task, before, record.spread)
+    change = sample.recalibration(task, belief, prior)
+    slope = change.slope / (1 if task.has_noise else record.spread)
+    predictor = predictor.replaced(predictor.recalibrated(slope, change.offsets))
+    weights = _last_layer(task, predictor, features, sample, belief.noise)
+    tensors = predictor.tensors() | weights
+    if horizon := task.labels.horizon:
+        old, new = before[sample.index], predictor.replaced(weights).outputs(features, sample.index)
+        tensors[BASELINE] = relevelled(tensors[BASELINE], sample.y, old, new, horizon)
+    found = Recalibration(slope=slope, offsets=change.offsets.tolist())
+    return Refit(tensors, found, change.of(belief), bool(weights))
+
+
+def _last_layer(
     task: Task, predictor: Predictor, features: Features, sample: Sample, noise: float
 ) -> Tensors:
     """New weights for the last layer, if they clearly do better on labels that they did not see."""

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 import torch
@@ -30,7 +31,7 @@ class Predictor(ABC):
     @abstractmethod
     def __init__(self, network: Network, tensors: Mapping[str, Tensor]) -> None:
         """`network` is the fit's. It gives the device, and may be loaded with `tensors`."""
-        self.device, self._tensors = network.device, dict(tensors)
+        self.device, self._network, self._tensors = network.device, network, dict(tensors)
 
     def outputs(self, features: Features, index: Index) -> Tensor:
         """(rows, outputs), on the CPU."""
@@ -54,6 +55,10 @@ class Predictor(ABC):
 
     def tensors(self) -> Tensors:
         return self._tensors
+
+    def replaced(self, tensors: Tensors) -> Self:
+        """Another of its kind, with some tensors changed. It may end this one's use."""
+        return type(self)(self._network, self._tensors | tensors)
 
     def recalibrated(self, slope: float, offsets: Tensor) -> Tensors:
         """The tensors of a predictor whose outputs are `slope * outputs + offsets`."""
@@ -110,16 +115,13 @@ class BlendPredictor(Predictor):
 
     def __init__(self, network: Network, tensors: Mapping[str, Tensor]) -> None:
         super().__init__(network, tensors)
-        self._network, self.module = network, Blend(network, tensors).to(self.device)
+        self.module = Blend(network, tensors).to(self.device)
 
     def novelty(self, features: Features, index: Index, outputs: Tensor) -> Tensor:
         return in_chunks(self.module.eval().novelty, features, index, self.device)
 
     def unadapted(self) -> Predictor:
         return self.replaced({"own.share": torch.zeros(())})
-
-    def replaced(self, tensors: Tensors) -> "BlendPredictor":
-        return BlendPredictor(self._network, self._tensors | tensors)
 
     @property
     def finds_means(self) -> bool:

@@ -21,14 +21,13 @@ from fedmdmn.forecast.labelled import narrowed
 from fedmdmn.forecast.track_record import TrackRecord, rehearsal_entry
 from fedmdmn.methods import METHODS, method_class
 from fedmdmn.models import store
-from fedmdmn.models.predictor import BlendPredictor, Model, Predictor
+from fedmdmn.models.predictor import BlendPredictor, Model
 from fedmdmn.results.record import FORMAT
 from fedmdmn.results.run import AdaptedResult, Origin, RunResult
-from fedmdmn.results.sites import Recalibration, ShiftedColumn, Target
+from fedmdmn.results.sites import ShiftedColumn, Target
 from fedmdmn.runs.new_site import NewSite
 from fedmdmn.runs.run import ANCHOR, BASIS, RESULT
 from fedmdmn.runs.stored import Stored
-from fedmdmn.tasks.incidence import BASELINE, relevelled
 from fedmdmn.tasks.task import Task, task_of
 from fedmdmn.values import Json
 
@@ -108,14 +107,8 @@ def _shifted(
 def _fitted(run: Stored, task: Task, site: NewSite, start: _Start) -> tuple[Model, Target]:
     """The site's model, and its entry in the result."""
     record, model, everything = start.record, start.model, np.arange(len(site.rows))
-
-    def belief_of(predictor: Predictor) -> Belief:
-        return Belief.calibrated(task, predictor.outputs(site.features, everything), record.spread)
-
-    unadapted, prior = (
-        belief_of((start.anchor or model).at(None, run.network).unadapted()),
-        record.prior(),
-    )
+    plain = (start.anchor or model).at(None, run.network).unadapted()
+    unadapted = Belief.calibrated(task, plain.outputs(site.features, everything), record.spread)
     predictor = model.at(None, run.network)
     predicted = task.decode(predictor.outputs(site.features, everything))
     blind, sample = implied(task, unadapted, predicted), site.sample
@@ -125,29 +118,16 @@ def _fitted(run: Stored, task: Task, site: NewSite, start: _Start) -> tuple[Mode
         return model, entry
     if isinstance(predictor, BlendPredictor) and predictor.finds_means:
         tensors, outputs = teaching.own_means(predictor, site.features, sample)
-        after, taught = (
-            sample.recalibration(task, unadapted, prior).of(unadapted),
-            task.decode(outputs),
-        )
+        after = sample.recalibration(task, unadapted, record.prior()).of(unadapted)
+        taught = task.decode(outputs)
         entry.forecast = narrowed(task, record, blind, taught, taught, after, sample)
         entry.trained = "own-means"
         return Model(model.kind, tensors), entry
-    if start.anchor:  # no rehearsal tells how much too sure self-training left the model
-        prior = replace(prior, slope=1)
-    change = sample.recalibration(task, belief := belief_of(predictor), prior)
-    slope, after = change.slope / (1 if task.has_noise else record.spread), change.of(belief)
-    model = Model(model.kind, predictor.recalibrated(slope, change.offsets))
-    predictor, recalibrated = model.at(None, run.network), task.decode(after.outputs)
-    weights = teaching.last_layer(task, predictor, site.features, sample, belief.noise)
-    entry.trained = "last-layer" if weights else None
-    entry.recalibration = Recalibration(slope=slope, offsets=change.offsets.tolist())
-    entry.forecast = narrowed(task, record, blind, predicted, recalibrated, after, sample)
-    model = Model(model.kind, model.shared | weights)
-    if horizon := task.labels.horizon:
-        new = model.at(None, run.network).outputs(site.features, sample.index)
-        old = start.model.at(None, run.network).outputs(site.features, sample.index)
-        model.shared[BASELINE] = relevelled(model.shared[BASELINE], sample.y, old, new, horizon)
-    return model, entry
+    refit = teaching.refit(task, predictor, site.features, sample, record, bool(start.anchor))
+    entry.trained = "last-layer" if refit.has_new_weights else None
+    entry.recalibration, final = refit.recalibration, task.decode(refit.belief.outputs)
+    entry.forecast = narrowed(task, record, blind, predicted, final, refit.belief, sample)
+    return Model(model.kind, refit.tensors), entry
 
 
 def adapt(
