@@ -58,23 +58,20 @@ def reviews(short=None):
     return table(path, "site", "label", kind="text", text="text")
 
 
-def paper_digits(rounds):
-    """The MDMN paper's digit sets, less SVHN. Every method gets this network and schedule."""
-    return {
-        "data": {"kind": "digits", "domains": ["mnist", "mnist-m", "usps"], "rows": 20_000},
-        "rounds": rounds,
-        "train": {
-            "augment": False,
-            "weighting": "equal",
-            "weight_decay": 0.005,
-            "precision": "bfloat16",
-        },
-    }
-
+PAPER_DIGITS = {
+    "data": {"kind": "digits", "domains": ["mnist", "mnist-m", "usps"], "rows": 20_000},
+    "rounds": 300,
+    "train": {
+        "augment": False,
+        "weighting": "equal",
+        "weight_decay": 0.005,
+        "precision": "bfloat16",
+    },
+}
+"""The MDMN paper's digit sets, less SVHN. Every method gets this network and schedule."""
 
 SETS = {
-    "to-mnist-m": DataSet(paper_digits(300), ["mnist-m"], []),
-    "to-plain-digits": DataSet(paper_digits(100), ["usps"], ["mnist"]),
+    "paper-digits": DataSet(PAPER_DIGITS, ["mnist-m", "usps"], ["mnist"]),
     "digits": DataSet("digits", ["blended"], []),
     "digits-real": DataSet("digits-real", ["mnist-m", "usps"], ["mnist"]),
     "mnist-m": DataSet("mnist-m", ["mnist-m"], []),
@@ -89,7 +86,9 @@ SETS = {
         subjects(*(number for number in range(15, 35) if number not in (24, 31))),
     ),
     "amazon": DataSet("amazon", ["books"], ["dvd", "electronics", "kitchen"]),
-    "reviews": DataSet(reviews, ["music"], ["electronics", "toys_games"]),
+    "reviews": DataSet(
+        reviews, ["music", "books", "kitchen_housewares"], ["electronics", "toys_games"]
+    ),
     "reviews-short": DataSet(partial(reviews, "music"), ["music"], []),
     "rotated": DataSet("rotated", [], ["deg0", "deg75"]),
     "pacs": DataSet("pacs", ["sketch", "cartoon"], ["art_painting", "photo"], overrides=RESNET),

@@ -32,7 +32,7 @@ IN_WORDS = {
     "reviews": "Reviews of other goods",
     "stroke": "Outcome of a stroke, AUC",
 }
-DIGITS = {"mnist": "to-plain-digits", "usps": "to-plain-digits", "mnist-m": "to-mnist-m"}
+DIGITS = ("mnist", "usps", "mnist-m")
 PAPER = {
     "fedavg": (94.6, 89.4, 60.8),
     "dann": (97.9, 89.3, 68.8),
@@ -75,7 +75,7 @@ def readme():
 
 def digits():
     def line(label, method):
-        cells = [cell(scores(name, method, [target])) for target, name in DIGITS.items()]
+        cells = [cell(scores("paper-digits", method, [target])) for target in DIGITS]
         if method in PAPER:
             cells = [f"{ours} [{paper}]" for ours, paper in zip(cells, PAPER[method], strict=True)]
         return [label, *cells]
@@ -124,9 +124,13 @@ def convergence():
 
 
 def gate():
-    found = {name: load("gate")[f"linear:{name}"] for name in ("heart", "stroke", "gusto", "landmine")}
+    found = {
+        name: load("gate")[f"linear:{name}"] for name in ("heart", "stroke", "gusto", "landmine")
+    }
     labels = {"cost": "Mean over the sites", "worst": "The site that loses most"}
-    rows = [[words, *(f"{own[key]:z.2f}" for own in found.values())] for key, words in labels.items()]
+    rows = [
+        [words, *(f"{own[key]:z.2f}" for own in found.values())] for key, words in labels.items()
+    ]
     return ["Points of AUC lost", *(f"`{name}`" for name in found)], rows
 
 

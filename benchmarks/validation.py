@@ -10,6 +10,7 @@ it holds. With pymare installed, each pooling is also set against it.
 import json
 import sys
 from collections import defaultdict
+from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
@@ -143,7 +144,7 @@ def believed(rng, rows, risks):
 
 
 def of_adapt(spread):
-    """How often its 90% ranges hold the true score at a site of 400 rows, over 500 sites."""
+    """How often its 90% ranges hold the true score at a site of 400 rows, over 2,000 sites."""
     rng, task = np.random.default_rng(0), Brief(TASK.labels)
 
     def rehearsal(rows):
@@ -157,10 +158,10 @@ def of_adapt(spread):
         own = implied(task, belief, predicted, FEW_DRAWS)
         return Rehearsal(**named, n=rows, implied=own, truth=found)
 
-    pools = [[*map(rehearsal, own)] for own in ([40] * 40, sizes(rng, 400))]
+    pools = [[*map(rehearsal, own)] for own in ([40] * 100, sizes(rng, 1900))]
     for count in COUNTS:
         held = defaultdict(list)
-        for _ in range(500):
+        for _ in range(2000):
             basis, risks = TrackRecord(rehearsals=drawn(rng, pools, count)), site(rng, spread)
             (belief, before, y), true = believed(rng, 400, risks[0]), truth(*risks)
             blind = implied(task, belief, before)
@@ -176,22 +177,26 @@ def of_adapt(spread):
 
 
 def table():
-    """The lowest and highest coverage among the scores, in percent."""
+    """Coverage in percent. For `validate`, the lowest and highest among its scores."""
     found = load("validation")
 
-    def span(part, count, name):
-        entry = found[f"{part}: {count} sites, {name} differences"]
-        if part == "validate":
-            entry = {k: own["prediction"] for k, own in entry.items() if isinstance(own, dict)}
-        return f"{100 * min(entry.values()):.0f} to {100 * max(entry.values()):.0f}"
+    def span(spread, count):
+        scores = found[f"validate: {count} sites, {spread} differences"].values()
+        held = [own["prediction"] for own in scores if isinstance(own, dict)]
+        return f"{100 * min(held):.0f} to {100 * max(held):.0f}"
 
-    rows = (
-        ("`validate`, 95%: sites differ clearly", "validate", "clear"),
-        ("`validate`, 95%: sites are nearly alike", "validate", "slight"),
-        ("`adapt`, 90%: 50 or 400 labels", "adapt", "clear"),
-    )
+    def pair(labels, count):
+        held = found[f"adapt: {count} sites, clear differences"]
+        return ", ".join(f"{100 * held[f'{s.name}, {labels} labels']:.0f}" for s in Brief.foreseen)
+
+    rows = {
+        "`validate`, 95%: sites differ clearly": partial(span, "clear"),
+        "`validate`, 95%: sites are nearly alike": partial(span, "slight"),
+        "`adapt`, 90%, AUC and prevalence: 50 of 400 rows labelled": partial(pair, 50),
+        "The same, with all 400": partial(pair, 400),
+    }
     header = ["Interval", *(f"{count} sites" for count in COUNTS)]
-    return header, [[words, *(span(part, n, name) for n in COUNTS)] for words, part, name in rows]
+    return header, [[words, *map(cell, COUNTS)] for words, cell in rows.items()]
 
 
 if __name__ == "__main__":
