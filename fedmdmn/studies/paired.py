@@ -5,13 +5,16 @@ scores, and each other column is how that changes when one part of the target's 
 NaN stands for what is not known.
 """
 
-from math import sqrt
+from collections.abc import Sequence
+from math import hypot, sqrt
 
 import numpy as np
 from scipy import stats
 
+from fedmdmn.results.record import Interval
 from fedmdmn.results.study import Effect, Estimate, Verdict
-from fedmdmn.studies.statistics import DIGITS, number
+from fedmdmn.studies.statistics import DIGITS, interval, number
+from fedmdmn.tasks.intervals import Z
 from fedmdmn.values import Floats
 
 LEVEL, POWER = 0.05, 0.8
@@ -64,8 +67,21 @@ def estimate(table: Floats, bounds: tuple[float, float] = (-np.inf, np.inf)) -> 
     """With a 95% interval of its own."""
     if not (found := effect(table)):
         return None
-    interval = found.interval and np.clip(found.interval, *bounds).tolist()
-    return Estimate(mean=found.mean, interval=interval, values=found.values)
+    clipped = found.interval and np.clip(found.interval, *bounds).tolist()
+    return Estimate(mean=found.mean, interval=clipped, values=found.values)
+
+
+def over_targets(tables: Sequence[Floats]) -> Interval | None:
+    """Student's 95% interval for the mean over targets, from a table at each.
+
+    A few targets can agree by luck, so it is never narrower than their own errors allow.
+    """
+    means = [table[:, 0].mean() for table in tables]
+    if not (found := interval(means)):
+        return None
+    errors = [measured[0] for table in tables if (measured := _error(table))]
+    centre, least = float(np.mean(means)), Z * hypot(*errors) / len(tables)
+    return min(found[0], centre - least), max(found[1], centre + least)
 
 
 def verdict(found: Estimate) -> Verdict:

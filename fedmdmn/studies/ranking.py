@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from fedmdmn.results.comparison import Cell, Contrast, Difference, Standing
-from fedmdmn.studies import paired
-from fedmdmn.studies.statistics import DIGITS, interval, mean, mean_ranks, number, spread
+from fedmdmn.studies.paired import estimate, over_targets
+from fedmdmn.studies.statistics import DIGITS, mean, mean_ranks, number, spread
 from fedmdmn.values import Floats
 
 BASELINE, LINEAR = "fedavg", "linear"
@@ -39,15 +39,18 @@ def standings(
     def against(method: str, other: str) -> tuple[Contrast, list[Difference]]:
         """Overall, and at each target."""
         each = [Difference(difference=None, interval=None) for _ in targets]
-        for t in rows if method != other and other in tables else ():
-            changes = (tables[method][t] - tables[other][t])[counted[t]]
-            if mean(changes[:, 0]) is not None and (found := paired.estimate(changes)):
+        compared = rows if method != other and other in tables else ()
+        changes = {t: (tables[method][t] - tables[other][t])[counted[t]] for t in compared}
+        for t, own in changes.items():
+            if mean(own[:, 0]) is not None and (found := estimate(own)):
                 each[t] = Difference(difference=found.mean, interval=found.interval)
         by_target = np.array([each[t].difference for t in rows], dtype=float)
         difference, worse = mean(by_target), int((sign * by_target.round(DIGITS) < 0).sum())
         overall = Contrast(
             difference=difference,
-            interval=each[rows[0]].interval if len(rows) == 1 else interval(by_target),
+            interval=each[rows[0]].interval
+            if len(rows) == 1
+            else over_targets([*changes.values()]),
             worse=None if difference is None else worse,
         )
         return overall, each

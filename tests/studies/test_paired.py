@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fedmdmn.studies.paired import effect, estimate, verdict
+from fedmdmn.studies.paired import effect, estimate, over_targets, verdict
 
 PARTS = 30
 
@@ -34,6 +34,15 @@ def test_seeds_that_agree_exactly_do_not_hide_the_doubt_about_the_rows():
     found = effect(table_of([parts] * 9))
     assert found.interval == pytest.approx([*stats.ttest_1samp(parts, 0).confidence_interval()])
     assert verdict(found) == "unclear"
+
+
+def test_targets_that_agree_by_luck_do_not_hide_the_doubt_at_each():
+    parts = np.array([3, -1, 4, -2, 2])
+    low, high = over_targets([table_of([parts + shift] * 3) for shift in (0, 0.01)])
+    assert (high - low) / 2 == pytest.approx(1.96 * stats.sem(parts) / 2**0.5, rel=1e-4)
+    apart = over_targets([table_of([parts + shift] * 3) for shift in (0, 5, 20)])
+    exact = stats.ttest_1samp(parts.mean() + np.array([0, 5, 20]), 0)
+    assert apart == pytest.approx([*exact.confidence_interval()])
 
 
 def test_a_family_is_corrected_for_its_size():
