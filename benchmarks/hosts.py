@@ -84,7 +84,11 @@ def delayed(address, seconds):
             writer.close()
 
     async def relay(reader, writer):
-        onward = await asyncio.open_connection(address, PORT)
+        try:
+            onward = await asyncio.open_connection(address, PORT)
+        except ConnectionRefusedError:  # the coordinator is not up, and the site will try again
+            writer.close()
+            return
         await asyncio.gather(
             carry(reader, onward[1]), carry(onward[0], writer), return_exceptions=True
         )
