@@ -106,7 +106,8 @@ def test_memory_is_flat_over_hundreds_of_rounds(tmp_path, keys):
             own = psutil.Process().memory_info()  # less the libraries that a checkpoint pages in
             seen[done] = own.rss - getattr(own, "shared", 0), sys.getallocatedblocks()
 
-    changes = {"rounds": 400, "train.local_steps": 1, "engine.checkpoint_seconds": 1}
+    # A site's log waits in memory for the next checkpoint, so the clock must not decide those.
+    changes = {"rounds": 400, "train.local_steps": 1, "engine.checkpoint_seconds": 0}
     run_into(tmp_path / "run", resolve(keys, changes), "local", False, on_round)
     assert seen[400][0] - seen[100][0] < 4e6
     assert seen[400][1] - seen[100][1] < 300  # one Python object kept a round would fail this

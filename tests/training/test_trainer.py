@@ -19,7 +19,7 @@ from fedmdmn.methods.fedavg import FedAvg
 from fedmdmn.tasks.task import Labels
 from fedmdmn.training import trainer
 from fedmdmn.training.perceptron import Perceptron
-from fedmdmn.training.stacks import multiply
+from fedmdmn.training.stacks import apart, multiply, stacked
 
 pytestmark = pytest.mark.usefixtures("brief_survey")
 ROWS = dict.fromkeys("abcdet", 40)
@@ -123,8 +123,9 @@ def test_products_are_taken_one_by_one_where_a_batch_would_round_otherwise(monke
         return out.copy_(left.double() @ right.double())
 
     monkeypatch.setattr(torch, "bmm", bmm)
-    left, right = torch.randn(3, 17, 41), torch.randn(3, 41, 7)
-    found = multiply(left, right, torch.empty(3, 17, 7))
+    cpu = torch.device("cpu")
+    left, right = ([torch.randn(shape) for _ in range(3)] for shape in ((17, 41), (41, 7)))
+    found = multiply(stacked(left, cpu), stacked(right, cpu), apart(3, (17, 7), cpu))
     assert found.equal(torch.stack([*map(torch.mm, left, right)]))
 
 
