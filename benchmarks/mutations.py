@@ -57,7 +57,7 @@ def first_failure_with(changed, tests):
     reading, writing = os.pipe()
     if not (fork := os.fork()):
         for function, code in changed:
-            inspect.unwrap(function).__code__ = code
+            inspect.unwrap(getattr(function, "fget", function)).__code__ = code
         os.write(writing, (first_failure(tests) or "").encode())
         os._exit(0)
     os.close(writing)

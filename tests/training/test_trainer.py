@@ -129,11 +129,17 @@ def test_products_are_taken_one_by_one_where_a_batch_would_round_otherwise(monke
     assert found.equal(torch.stack([*map(torch.mm, left, right)]))
 
 
-@pytest.mark.parametrize("task", ["classification", "regression"])
-def test_written_out_steps_give_the_model_and_losses_of_autograd(tmp_path, monkeypatch, task):
+@pytest.mark.parametrize(
+    ("task", "method"),
+    [("classification", "mdmn"), ("regression", "mdmn"), ("classification", "fedavg")],
+)
+def test_written_out_steps_give_the_model_and_losses_of_autograd(
+    tmp_path, monkeypatch, task, method
+):
     monkeypatch.setattr(Site, "draw", lambda site, size=8: np.resize(site.training[:8], size))
-    keys = scenario(write_sites(tmp_path / "sites", task=task), method="mdmn", forecast=False)
+    keys = scenario(write_sites(tmp_path / "sites", task=task), method=method, forecast=False)
     keys |= {"model": {"width": 8, "dropout": 0}, "participation": {"stragglers": 0.5}}
+    keys |= {"options": {"fedavg": {"proximal": 1}}}
     run(keys, tmp_path / "by-hand")
     monkeypatch.setattr(trainer, "is_perceptron", lambda network: False)
     run(keys, tmp_path / "autograd")
