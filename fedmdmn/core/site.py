@@ -59,7 +59,7 @@ class Site:
     @cached_property
     def headcount(self) -> int:
         """The patients that it trains on."""
-        return self.patients.of(self.training).count(np.ones(len(self.training), bool))
+        return self.patients.headcount(self.training)
 
     @cached_property
     def exposed(self) -> nn.Linear | None:
@@ -72,7 +72,7 @@ class Site:
 
     @cached_property
     def _drawn_from(self) -> int:
-        return self.patients.of(self.batched).count(np.ones(len(self.batched), bool))
+        return self.patients.headcount(self.batched)
 
     @property
     def index(self) -> int:

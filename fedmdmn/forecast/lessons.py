@@ -49,8 +49,8 @@ def lesson(fit: SiteFit, inbox: Inbox, labels: int, spread: float) -> Lesson:
     rng = np.random.default_rng(seed_of(plan.scenario.seed, "lessons", site.name))
     index = rng.permutation(labelled)[:labels]
     if labels:
-        rows, group = site.training[index], answers.rows.group
-        sample = Sample(index, answers.y[rows], labels if group is None else len({*group[rows]}))
+        rows = site.training[index]
+        sample = Sample(index, answers.y[rows], answers.rows.patients.headcount(rows))
         inbox.update(_taught(fit, inbox, _Some(site.features, site.training), sample, spread))
     entry = dict(scoring.score(fit, inbox, keep=False))
     return Lesson(scores={score.name: entry[score.name] for score in plan.task.scores})

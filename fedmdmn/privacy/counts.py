@@ -37,6 +37,10 @@ class Patients:
     def count(self, rows: Mask) -> int:
         return int(rows.sum()) if self.group is None else len(np.unique(self.group[rows]))
 
+    def headcount(self, index: NDArray[Any]) -> int:
+        """As `count`, of the rows at `index`."""
+        return len(index) if self.group is None else len(np.unique(self.group[index]))
+
     def few(self, rows: Mask) -> bool:
         """Whether there are some patients in these rows, but too few."""
         return 0 < self.count(rows) < self.least

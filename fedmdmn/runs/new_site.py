@@ -65,8 +65,7 @@ class NewSite:
         sample, index = None, np.flatnonzero(is_labelled(known, labels.task))
         told += unknown_classes(name, rows, unknown, len(index), labels)
         if len(index):
-            groups = len(index) if rows.group is None else len(np.unique(rows.group[index]))
-            sample = Sample(index, encode(known, labels)[index], groups)
+            sample = Sample(index, encode(known, labels)[index], rows.patients.headcount(index))
             outputs = run.model.at(name, run.network).outputs(features, np.arange(len(rows)))
             predicted = task_of(labels).decode(outputs)
             told += label_stops(name, reader.label_name, sample, predicted, labels)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from flwr.app import Context, RecordDict
 
 from fedmdmn.checks import Accepted, Stop
@@ -88,7 +89,7 @@ class Member:
                 "Its key for secure sums": keyring_in(site.settings.state, node.name).offer.key,
             }
         stops, warnings = Accepted(scenario.accept).sort(told)
-        patients = len(rows) if rows.group is None else len(set(rows.group.tolist()))
+        patients = rows.patients.headcount(np.arange(len(rows)))
         return AtHome(node.name, scenario, len(rows), patients, own, stops, warnings, kinds, keys)
 
     def serve(self, once: bool) -> None:

@@ -96,7 +96,7 @@ class Imputation(Part):
 
     def _products(self, site: Site, rows: Index) -> Tensor:
         """Those of too few patients would be the rows themselves, and are not sent."""
-        patients = len(set(site.group[rows])) if site.group is not None else len(rows)
+        patients = site.patients.headcount(rows)
         if not patients or (site.least > 1 and patients < FEWEST_A_TERM * self.terms):
             return torch.zeros(self.terms, self.terms, dtype=torch.float64)
         x = functional.pad(site.features.take(rows).cpu().double(), (0, 1), value=1)
