@@ -11,6 +11,7 @@ from fedmdmn.data.labels import is_labelled, outcomes, without_rare
 from fedmdmn.data.reader import Reader, Rows, Summary
 from fedmdmn.names import fold
 from fedmdmn.privacy.counts import Mask
+from fedmdmn.privacy.warnings import coded
 from fedmdmn.protocol.replies import Description
 from fedmdmn.scenario import Scenario
 from fedmdmn.tasks import TaskName
@@ -56,10 +57,17 @@ def described(
     return found.model_copy(update={"least": rows.least})
 
 
-def leaving(description: Description, log: Log) -> Description:
-    """As it is sent: with the gate on, its warnings are codes, and a lone value has none."""
+def as_sent(description: Description) -> Description:
+    """With the gate on, its warnings are codes, and a lone value has none."""
     if description.least == 1:
         return description
-    codes = [n for n in log.keep_home(description.summary.notices) if n.kind != "lone-value"]
+    codes = [coded(n) for n in description.summary.notices if n.kind != "lone-value"]
     summary = replace(description.summary, notices=codes)
     return description.model_copy(update={"summary": summary})
+
+
+def leaving(description: Description, log: Log) -> Description:
+    """`as_sent`, once the site has been told the warnings that stay with it."""
+    if description.least > 1:
+        log.keep_home(description.summary.notices)
+    return as_sent(description)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from flwr.app import Context, RecordDict
 from fedmdmn.checks import Accepted, Stop
 from fedmdmn.clients.deployed import SPENT
 from fedmdmn.clients.deployed_app import SETTINGS, DeployedSiteApp
-from fedmdmn.clients.describing import described
+from fedmdmn.clients.describing import as_sent, described
 from fedmdmn.clients.peers import keyring_in
 from fedmdmn.engines.flower.certificate import fingerprint_of, key_in
 from fedmdmn.engines.flower.connection import Connection
@@ -22,7 +22,6 @@ from fedmdmn.errors import Notice, RunError
 from fedmdmn.folders.state import state_in
 from fedmdmn.plugins import stamps
 from fedmdmn.privacy.budget import answers_in
-from fedmdmn.privacy.warnings import coded
 from fedmdmn.protocol.invitation import fingerprint
 from fedmdmn.protocol.replies import Description
 from fedmdmn.protocol.turns import FAILED, FINISHED, Turn
@@ -79,9 +78,6 @@ class Member:
             own = None if scenario.privacy.epsilon else described(reader, asked, node.name, rows)
             kinds = kinds_sent(scenario)
         told = list(own.summary.notices) if own else []
-        if own and own.least > 1:
-            summary = replace(own.summary, notices=[coded(notice) for notice in told])
-            own = own.model_copy(update={"summary": summary})
         with self._connection() as connection:
             keys = {
                 "The coordinator's certificate": fingerprint_of(site.invitation.certificate),
@@ -90,7 +86,8 @@ class Member:
             }
         stops, warnings = Accepted(scenario.accept).sort(told)
         patients = rows.patients.headcount(np.arange(len(rows)))
-        return AtHome(node.name, scenario, len(rows), patients, own, stops, warnings, kinds, keys)
+        first = as_sent(own) if own else None
+        return AtHome(node.name, scenario, len(rows), patients, first, stops, warnings, kinds, keys)
 
     def serve(self, once: bool) -> None:
         """Answer run after run or, with `once`, until one ends."""

@@ -4,6 +4,8 @@ import copy
 import json
 import shutil
 import sys
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,6 +19,7 @@ from fedmdmn import RunError, UserError
 from fedmdmn.apps import server_app
 from fedmdmn.clients.deployed_app import RealSite
 from fedmdmn.data.arrays.reader import ArraysReader
+from fedmdmn.runs.site import Member
 from fedmdmn.scenario.schema import Privacy, Scenario
 
 pytestmark = pytest.mark.usefixtures("brief_survey")
@@ -84,6 +87,24 @@ def test_an_error_that_quotes_a_cell_stays_at_its_site(tmp_path, keys, nodes, ca
         deploy(tmp_path, keys, nodes)
     assert "confidential" not in str(refused.value)
     assert "confidential" in capsys.readouterr().err
+
+
+def test_a_site_is_shown_the_warnings_of_the_first_reply_that_it_sends(
+    tmp_path, keys, nodes, monkeypatch
+):
+    for node in nodes:
+        node["data"] = str(file := tmp_path / f"{node['site']}.csv")
+        ages = [999 if node["site"] == "a" else 50, *range(30, 89)]
+        file.write_text("age,y\n" + "".join(f"{age},{age % 2}\n" for age in ages))
+    deploy(tmp_path, keys | {"data": {"kind": "table", "label": "y"}, "method": "linear"}, nodes)
+    lines = map(json.loads, (tmp_path / "a/sent.jsonl").read_text().splitlines())
+    sent = next(line["reply"] for line in lines if line["exchange"] == "describe")
+
+    monkeypatch.setattr(Member, "_connection", lambda _: nullcontext(SimpleNamespace(key=b"")))
+    monkeypatch.setattr("fedmdmn.runs.site.fingerprint_of", str)
+    found = Member(tmp_path / "a/site.yaml").check()
+    assert [warning.kind for warning in found.warnings] == ["lone-value"]
+    assert found.first_reply.summary.notices == sent["summary"]["notices"] == []
 
 
 def test_a_coordinator_must_list_the_sites(tmp_path, keys, nodes):
